@@ -1,0 +1,84 @@
+"""Messages and progress bars on stderr, and errors as one line with an exit code."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+import rgr_data
+import rgr_train
+
+BAD_INPUT = 2
+FAILURE = 1
+
+# Class names and paths are the user's text, never rich's markup or emoji codes.
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def application(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show what the library logs, tracks and raises inside the block."""
+    # These libraries' own bars would tear ours.
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if err.is_terminal else "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    out.quiet = not rgr_data.is_main_process()
+    handler = _Messages(logging.INFO if rgr_data.is_main_process() else logging.ERROR)
+    loggers = [logging.getLogger(name) for name in ("rgr_data", "rgr_train")]
+    for logger in loggers:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+    try:
+        with rgr_data.show_progress(_bar):
+            yield
+    except rgr_data.InputError as error:
+        _fail(error, BAD_INPUT)
+    except (rgr_train.DivergedError, OSError) as error:
+        _fail(error, FAILURE)
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+
+
+def _fail(error: Exception, code: int) -> NoReturn:
+    err.print(f"Error: {' '.join(str(error).splitlines())}", style="red", soft_wrap=True)
+    raise typer.Exit(code)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warning = record.levelno >= logging.WARNING
+        text = f"Warning: {record.getMessage()}" if warning else record.getMessage()
+        err.print(text, style="yellow" if warning else None, soft_wrap=True)
+
+
+@contextmanager
+def _bar(title: str, total: int) -> Iterator["rgr_data.Advance"]:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    hidden = not (err.is_terminal and rgr_data.is_main_process())
+    with Progress(
+        *columns,
+        TimeRemainingColumn(),
+        console=err,
+        transient=True,
+        disable=hidden,
+        speed_estimate_period=600,
+    ) as progress:
+        task = progress.add_task(title, total=total)
+        yield lambda count: progress.advance(task, count)

@@ -1,0 +1,110 @@
+"""The `rgr-data` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import rgr_data
+from rgr_cli import options, render
+from rgr_cli.console import application, reporting
+from rgr_cli.options import setting, settings_from
+
+app = application(
+    "Generate, filter and label the datasets of generative replay. Reads ./rgr.toml; flags win."
+)
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the export goes.")]
+OptionalOut = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Put the export here too, beside the work folder's.")
+]
+Old = Annotated[Path, typer.Option(metavar="CKPT", help="The detector of the old classes.")]
+Tau = Annotated[float | None, setting("replay.tau", "--tau", "T")]
+
+
+@app.command()
+def generate(
+    classes: Annotated[str, typer.Option(metavar="SPEC", help=f"What to draw: {options.SPEC}.")],
+    tau: Tau = None,
+    detector: Annotated[
+        Path | None, typer.Option(metavar="CKPT", help="Label and filter with this detector.")
+    ] = None,
+    model: Annotated[str | None, setting("generator.model", "--model", "ID_OR_DIR")] = None,
+    lora: Annotated[Path | None, setting("generator.lora", "--lora", "PATH")] = None,
+    folder: options.Folder = None,
+    per_class: Annotated[int | None, setting("replay.old_quota", "--per-class", "N")] = None,
+    budget: Annotated[int | None, setting("replay.budget", "--budget", "N")] = None,
+    seed: options.Seed = None,
+    out: OptionalOut = None,
+    assignments: options.Set = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fill the pool with images; given a detector, filter and export them (IGR)."""
+    with reporting():
+        flags = {"generator.model": model, "generator.lora": lora, "generator.folder": folder}
+        settings = settings_from({**flags, "seed": seed, "workdir": workdir}, assignments)
+        result = rgr_data.generate(
+            classes, settings, detector=detector, tau=tau, per_class=per_class, budget=budget, out=out
+        )
+        render.show(result, as_json, render.replay)
+
+
+@app.command()
+def scs(
+    old: Old,
+    new: Annotated[Path, typer.Option(metavar="CKPT", help="The stage detector, of the new classes alone.")],
+    eta: Annotated[float | None, setting("replay.eta", "--eta", "E")] = None,
+    tau: Tau = None,
+    out: OptionalOut = None,
+    assignments: options.Set = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Export replay for two detectors, hard images first (IGR and SCS).
+
+    Images come from the source that the latest `generate` recorded, and more are drawn as needed.
+    """
+    with reporting():
+        settings = settings_from({"workdir": workdir}, assignments)
+        overrides = options.overrides({"replay.eta": eta, "replay.tau": tau}, assignments)
+        render.show(rgr_data.scs(old, new, settings, overrides=overrides, out=out), as_json, render.replay)
+
+
+@app.command("pseudo-label")
+def pseudo_label(
+    dataset: options.Dataset,
+    old: Old,
+    out: Out,
+    split: options.Split = None,
+    classes: options.Task = None,
+    gamma: Annotated[float | None, setting("pseudo.gamma", "--gamma", "G")] = None,
+    keep_old_labels: options.KeepOldLabels = False,
+    assignments: options.Set = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Add the old detector's boxes to real images."""
+    with reporting():
+        settings = settings_from({"pseudo.gamma": gamma, "workdir": workdir}, assignments)
+        result = rgr_data.pseudo_label(
+            dataset, old, out, settings, split=split, classes=classes, keep_old_labels=keep_old_labels
+        )
+        render.show(result, as_json, render.export)
+
+
+@app.command()
+def convert(
+    dataset: options.Dataset,
+    out: Out,
+    split: options.Split = None,
+    classes: options.Task = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Export a dataset, or one task of it."""
+    with reporting():
+        settings = settings_from({"workdir": workdir}, None)
+        render.show(
+            rgr_data.convert(dataset, out, settings, split=split, classes=classes), as_json, render.export
+        )

@@ -1,0 +1,122 @@
+"""The `rgr-train` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import rgr_train
+from rgr_cli import options, render
+from rgr_cli.console import application, reporting
+from rgr_cli.options import setting, settings_from
+
+app = application("Teach a Faster R-CNN new classes, and evaluate it. Reads ./rgr.toml; flags win.")
+
+
+@app.command()
+def run(
+    config: Annotated[
+        Path | None, typer.Argument(metavar="[CONFIG]", help="Settings. [default: ./rgr.toml]")
+    ] = None,
+    old: Annotated[Path | None, setting("old", "--old", "CKPT")] = None,
+    data: Annotated[Path | None, setting("data", "--data", "DATASET")] = None,
+    test_data: Annotated[Path | None, setting("test_data", "--test-data", "DATASET")] = None,
+    methods: Annotated[list[str] | None, setting("methods", "--method", "M")] = None,
+    folder: options.Folder = None,
+    preset: options.Preset = None,
+    weights: options.Weights = None,
+    seed: options.Seed = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and list the steps.")] = False,
+    assignments: options.Set = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Learn a sequence of tasks: replay, pseudo-labels, training, evaluation."""
+    with reporting():
+        flags = {
+            "old": old,
+            "data": data,
+            "test_data": test_data,
+            "methods": ",".join(methods) if methods else None,
+            "generator.folder": folder,
+            "preset": preset,
+            "training.weights": weights,
+            "seed": seed,
+            "workdir": workdir,
+        }
+        settings = settings_from(flags, assignments, config)
+        if dry_run:
+            render.show(rgr_train.plan(settings), as_json, render.plan)
+        else:
+            render.show(rgr_train.run(settings), as_json, render.runs)
+
+
+@app.command()
+def fit(
+    exports: Annotated[
+        list[Path], typer.Argument(metavar="EXPORT...", help="Exports, or any other datasets.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="CKPT", help="Where the detector goes.")],
+    old: Annotated[
+        Path | None, typer.Option(metavar="CKPT", help="Start from this detector, and add classes.")
+    ] = None,
+    classes: options.Task = None,
+    keep_old_labels: options.KeepOldLabels = False,
+    preset: options.Preset = None,
+    weights: options.Weights = None,
+    epochs: Annotated[int | None, setting("training.epochs", "--epochs", "N")] = None,
+    seed: options.Seed = None,
+    assignments: options.Set = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train one detector. After an interruption, the same command resumes."""
+    with reporting():
+        flags = {"preset": preset, "training.weights": weights, "training.epochs": epochs, "seed": seed}
+        settings = settings_from({**flags, "workdir": workdir}, assignments)
+        result = rgr_train.fit(
+            exports, out, settings, old=old, classes=classes, keep_old_labels=keep_old_labels
+        )
+        render.show(result, as_json, render.fit)
+
+
+@app.command("eval")
+def evaluate(
+    dataset: options.Dataset,
+    checkpoint: Annotated[Path | None, typer.Option(metavar="CKPT", help="The detector to evaluate.")] = None,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="RESULTS.json", help="Or its boxes, in COCO's results format.")
+    ] = None,
+    split: options.Split = None,
+    classes: options.Task = None,
+    allow_seen: Annotated[
+        bool, typer.Option("--allow-seen", help="Accept images that it was trained on.")
+    ] = False,
+    assignments: options.Set = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure VOC, COCO and objectness AP."""
+    with reporting():
+        result = rgr_train.evaluate(
+            dataset,
+            settings_from({"workdir": workdir}, assignments),
+            checkpoint=checkpoint,
+            predictions=predictions,
+            split=split,
+            classes=classes,
+            allow_seen=allow_seen,
+        )
+        render.show(result, as_json, render.metrics)
+
+
+@app.command()
+def demo(
+    workdir: Annotated[Path, typer.Option(metavar="DIR", help="The folder for its data and results.")] = Path(
+        "rgr-demo"
+    ),
+    as_json: options.Json = False,
+) -> None:
+    """Compare fine-tuning with RGR on drawn shapes, in about a minute."""
+    with reporting():
+        render.show(rgr_train.demo(workdir), as_json, render.demo)

@@ -1,0 +1,154 @@
+from .config import (
+    ClassSpec,
+    FilePath,
+    HubIdOrPath,
+    flattened,
+    load_settings,
+    merged,
+    parse_assignment,
+    revised,
+)
+from .datasets.boxes import Boxes, Floats, Mask, iou, is_ground_truth, is_ignored, make_boxes, to_xywh
+from .datasets.classes import (
+    Names,
+    class_positions,
+    classes_in,
+    classes_not_in,
+    parse_classes,
+    require_classes,
+)
+from .datasets.dataset import Dataset, Image, Origin, concatenate
+from .datasets.discovery import read_dataset, usual_splits
+from .datasets.export import export_step, write_export
+from .datasets.holdout import automatic_split, is_among, mark, marks, require_unseen
+from .datasets.results import read_results
+from .detector.architecture import Architecture
+from .detector.checkpoint import Checkpoint
+from .detector.file import DetectorFile, open_detector
+from .detector.initial import pretrained_checkpoint, random_checkpoint
+from .detector.labeller import Labeller
+from .detector.loading import prefetched, read_pixels
+from .detector.model import Detector, Losses
+from .detector.pace import seconds_per_image
+from .detector.samples import SampleLosses, Target
+from .errors import InputError, listing
+from .generation.folder import FolderSource
+from .generation.pool import ClassPool
+from .generation.source import Drawing, ImageSource
+from .hub import hub_file
+from .labelling import ExportResult, convert, pseudo_label, pseudo_label_step, require_no_old_labels
+from .progress import Advance, Cost, show_progress, track
+from .replay.commands import ReplayResult, generate, open_source, scs
+from .replay.export import ClassSummary, Replay, read_summaries, require_disjoint
+from .replay.records import ScsRecord, recall
+from .settings import (
+    DataSettings,
+    Fraction,
+    GeneratorSettings,
+    Precision,
+    PseudoSettings,
+    ReplaySettings,
+    Section,
+)
+from .text import read_json
+from .workdir.files import copy_file, replacing, to_json, write_json
+from .workdir.keys import content_key, derive_seed
+from .workdir.layout import Workdir
+from .workdir.ranks import is_main_process
+from .workdir.step import Step
+
+__all__ = [
+    "Advance",
+    "Architecture",
+    "Boxes",
+    "Checkpoint",
+    "ClassPool",
+    "ClassSpec",
+    "ClassSummary",
+    "Cost",
+    "DataSettings",
+    "Dataset",
+    "Detector",
+    "DetectorFile",
+    "Drawing",
+    "ExportResult",
+    "FilePath",
+    "Floats",
+    "FolderSource",
+    "Fraction",
+    "GeneratorSettings",
+    "HubIdOrPath",
+    "Image",
+    "ImageSource",
+    "InputError",
+    "Labeller",
+    "Losses",
+    "Mask",
+    "Names",
+    "Origin",
+    "Precision",
+    "PseudoSettings",
+    "Replay",
+    "ReplayResult",
+    "ReplaySettings",
+    "SampleLosses",
+    "ScsRecord",
+    "Section",
+    "Step",
+    "Target",
+    "Workdir",
+    "automatic_split",
+    "class_positions",
+    "classes_in",
+    "classes_not_in",
+    "concatenate",
+    "content_key",
+    "convert",
+    "copy_file",
+    "derive_seed",
+    "export_step",
+    "flattened",
+    "generate",
+    "hub_file",
+    "iou",
+    "is_among",
+    "is_ground_truth",
+    "is_ignored",
+    "is_main_process",
+    "listing",
+    "load_settings",
+    "make_boxes",
+    "mark",
+    "marks",
+    "merged",
+    "open_detector",
+    "open_source",
+    "parse_assignment",
+    "parse_classes",
+    "prefetched",
+    "pretrained_checkpoint",
+    "pseudo_label",
+    "pseudo_label_step",
+    "random_checkpoint",
+    "read_dataset",
+    "read_json",
+    "read_pixels",
+    "read_results",
+    "read_summaries",
+    "recall",
+    "replacing",
+    "require_classes",
+    "require_disjoint",
+    "require_no_old_labels",
+    "require_unseen",
+    "revised",
+    "scs",
+    "seconds_per_image",
+    "show_progress",
+    "to_json",
+    "to_xywh",
+    "track",
+    "usual_splits",
+    "write_export",
+    "write_json",
+]

@@ -1,0 +1,133 @@
+"""Turn a TOML file and overrides into settings."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
+
+from rgr_data.errors import InputError, suggestion
+from rgr_data.text import read_text
+
+S = TypeVar("S", bound=BaseModel)
+
+DEFAULT_FILE = Path("rgr.toml")
+
+
+class _Written(str):
+    """A string from a config file, which remembers the file's folder so that paths can start there."""
+
+    folder: Path
+
+
+def _locate(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return (value.folder if isinstance(value, _Written) else Path()) / Path(value).expanduser()
+
+
+def _locate_if_present(value: object) -> object:
+    path = _locate(value)
+    return str(path.resolve()) if isinstance(path, Path) and path.exists() else value
+
+
+def _locate_class_file(value: object) -> object:
+    if isinstance(value, _Written) and value.startswith("@"):
+        return f"@{value.folder / Path(value[1:]).expanduser()}"
+    return ",".join(value) if isinstance(value, list) and all(isinstance(v, str) for v in value) else value
+
+
+FilePath = Annotated[Path, BeforeValidator(_locate), AfterValidator(Path.resolve)]
+HubIdOrPath = Annotated[str, BeforeValidator(_locate_if_present)]
+ClassSpec = Annotated[str, BeforeValidator(_locate_class_file)]
+
+
+def load_settings(kind: type[S], file: Path | None = None, overrides: Mapping[str, Any] | None = None) -> S:
+    """Settings from `file` (default: ./rgr.toml, if there is one), then `overrides`.
+
+    Overrides have dotted keys, such as "replay.tau". Relative paths in the file start at its folder.
+    """
+    if file is None and DEFAULT_FILE.exists():
+        file = DEFAULT_FILE
+    return _validate(kind, _read_toml(file) if file else {}, overrides or {}, file)
+
+
+def revised(settings: S, overrides: Mapping[str, Any]) -> S:
+    """A checked copy of `settings`, with overrides as `load_settings` takes them."""
+    return _validate(type(settings), settings.model_dump(exclude_unset=True), overrides, None)
+
+
+def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested tables as overrides with dotted keys."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        inner = flattened(value) if isinstance(value, dict) else {"": value}
+        flat |= {f"{name}.{key}".rstrip("."): item for key, item in inner.items()}
+    return flat
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """Split `key=value`. The value is TOML, or else a plain string."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals):
+        raise InputError(f"'{text}' is not key=value, as in replay.tau=0.8.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` on top, table by table."""
+    result = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = merged(result[key], value) if nested else value
+    return result
+
+
+def _validate(kind: type[S], values: dict[str, Any], overrides: Mapping[str, Any], file: Path | None) -> S:
+    for key, value in overrides.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        values = merged(values, value)
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise InputError(_explain(error, kind, file, list(overrides))) from error
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    def mark(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: mark(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [mark(item) for item in value]
+        if isinstance(value, str):
+            value = _Written(value)
+            value.folder = file.parent
+        return value
+
+    text = read_text(file)
+    try:
+        return mark(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        hint = " Put paths with backslashes in single quotes." if "\\" in text else ""
+        raise InputError(f"{file} is not valid TOML: {error}.{hint}") from error
+
+
+def _explain(error: ValidationError, kind: type[BaseModel], file: Path | None, overridden: list[str]) -> str:
+    problem = error.errors()[0]
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    message = problem["msg"].removeprefix("Value error, ")
+    if not key:
+        return f"{message}."
+    origin = f" in {file}" if file and not any(name.startswith(key) for name in overridden) else ""
+    if problem["type"] == "extra_forbidden":
+        keys = list(flattened(kind().model_dump()))
+        misplaced = [name for name in keys if name.split(".")[-1] == key.split(".")[-1]]
+        tables = sorted({name.split(".")[0] for name in keys})
+        hint = f" Did you mean '{misplaced[0]}'?" if misplaced else suggestion(key, tables + keys)
+        return f"Unknown setting '{key}'{origin}.{hint}"
+    return f"Bad value {problem['input']!r} for '{key}'{origin}: {message[0].lower()}{message[1:]}."

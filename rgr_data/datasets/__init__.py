@@ -1,0 +1,1 @@
+"""The in-memory dataset, its readers and its writer."""

@@ -1,0 +1,80 @@
+"""Class names, and the specs that list them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from rgr_data.datasets.catalog import CATALOGS
+from rgr_data.errors import InputError, suggestion
+from rgr_data.text import read_text
+
+Names = tuple[str, ...]
+
+
+@cache
+def class_key(name: str) -> str:
+    """What two spellings of a class share: "Dining_Table" is "diningtable", but "B-" is not "B"."""
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def class_positions(names: Iterable[str], among: Sequence[str]) -> list[int]:
+    """Where each name is in `among`, or -1."""
+    positions = {class_key(name): position for position, name in enumerate(among)}
+    return [positions.get(class_key(name), -1) for name in names]
+
+
+def classes_in(names: Sequence[str], among: Sequence[str]) -> Names:
+    return tuple(name for name, at in zip(names, class_positions(names, among), strict=True) if at >= 0)
+
+
+def classes_not_in(names: Sequence[str], among: Sequence[str]) -> Names:
+    return tuple(name for name, at in zip(names, class_positions(names, among), strict=True) if at < 0)
+
+
+def require_classes(names: Sequence[str], among: Sequence[str], owner: object) -> Names:
+    """The names as `owner` spells them, or an error if it lacks one."""
+    if missing := classes_not_in(names, among):
+        raise InputError(f"{owner} has no class '{missing[0]}'.{suggestion(missing[0], among)}")
+    return tuple(among[position] for position in class_positions(names, among))
+
+
+def parse_classes(spec: str | Sequence[str]) -> Names:
+    """The names in `voc:1-10`, `coco:41-80`, `voc:cat,dog`, `forklift,pallet`, `@classes.txt` or a list."""
+    if not isinstance(spec, str):
+        names = _stripped(spec)
+    elif spec.startswith("@"):
+        names = _stripped(read_text(Path(spec[1:]).expanduser()).splitlines())
+    else:
+        names = _parse_list(spec)
+    if not names:
+        raise InputError(f"The class list '{spec}' is empty.")
+    for position, last in enumerate(class_positions(names, names)):
+        if position != last:
+            raise InputError(f"The class list '{spec}' has '{names[last]}' twice.")
+    return tuple(names)
+
+
+def _stripped(items: Iterable[str]) -> list[str]:
+    return [item.strip() for item in items if item.strip()]
+
+
+def _parse_list(spec: str) -> list[str]:
+    prefix, colon, rest = spec.partition(":")
+    catalog = prefix.strip().lower()
+    if not colon or catalog not in CATALOGS:
+        if colon and re.fullmatch(r"[\d\s,-]+", rest):
+            raise InputError(f"Unknown dataset '{prefix}' in '{spec}'.{suggestion(catalog, CATALOGS)}")
+        return _stripped(spec.split(","))
+    known = CATALOGS[catalog]
+    names: list[str] = []
+    for item in _stripped(rest.split(",")):
+        if span := re.fullmatch(r"(\d+)(?:\s*-\s*(\d+))?", item):
+            first, last = int(span[1]), int(span[2] or span[1])
+            if not 1 <= first <= last <= len(known):
+                raise InputError(f"'{item}' in '{spec}' is not a range within 1-{len(known)}.")
+            names += known[first - 1 : last]
+        else:
+            names += require_classes([item], known, catalog)
+    return names

@@ -1,0 +1,162 @@
+"""Write a dataset as an export: `data/` and `labels.json`, the layout of FiftyOne's COCO importer."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from uuid import uuid4
+
+import msgspec
+import numpy as np
+
+from rgr_data.datasets.boxes import to_xywh
+from rgr_data.datasets.coco_schema import (
+    EXPORT_VERSION,
+    IMAGE_FOLDER,
+    LABELS_FILE,
+    SELECTION_FILE,
+    CocoAnnotation,
+    CocoCategory,
+    CocoFile,
+    CocoImage,
+    export_version,
+)
+from rgr_data.datasets.dataset import Dataset, Image
+from rgr_data.errors import InputError
+from rgr_data.progress import track
+from rgr_data.text import read_json
+from rgr_data.workdir.files import copy_file, link_or_copy, write_json
+from rgr_data.workdir.layout import Workdir
+from rgr_data.workdir.step import Step
+
+DECIMALS = 3
+DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+def write_export(dataset: Dataset, out: Path, info: Mapping[str, object] | None = None) -> None:
+    """Write `dataset` to `out`, which appears whole or not at all. `info` says how it was made."""
+    require_replaceable(out, dataset.images)
+    with _replacing_folder(out) as scratch:
+        fill_export(dataset, scratch, info or {})
+
+
+def export_step(dataset: Dataset, workdir: Workdir) -> Step:
+    """`dataset` as an export in the work folder."""
+    folder = workdir.place("exports", "real", dataset.key, [image.name for image in dataset.images])
+    return Step(folder, lambda scratch: fill_export(dataset, scratch, {}))
+
+
+def copy_export(source: Path, out: Path) -> None:
+    if source.resolve() != out.resolve():
+        require_replaceable(out)
+        with _replacing_folder(out) as scratch:
+            shutil.copytree(
+                source / IMAGE_FOLDER,
+                scratch / IMAGE_FOLDER,
+                copy_function=lambda file, target: link_or_copy(Path(file), Path(target)),
+            )
+            # These are copied, not linked, so that editing them leaves the work folder's version alone.
+            for file in source.glob("*.json"):
+                copy_file(file, scratch / file.name)
+
+
+def fill_export(dataset: Dataset, folder: Path, info: Mapping[str, object]) -> None:
+    """Write `dataset` into an empty folder."""
+    names = _file_names(dataset.images)
+    for parent in {"", *(name.rpartition("/")[0] for name in names)}:
+        (folder / IMAGE_FOLDER / parent).mkdir(parents=True, exist_ok=True)
+    with track("Exporting images", len(dataset)) as advance:
+        for image, name in zip(dataset.images, names, strict=True):
+            link_or_copy(image.path, folder / IMAGE_FOLDER / name)
+            advance(1)
+    content = CocoFile(
+        info={"rgr": {"version": EXPORT_VERSION, **info}},
+        images=[_image(n, *pair) for n, pair in enumerate(zip(dataset.images, names, strict=True), 1)],
+        categories=[CocoCategory(number, name) for number, name in enumerate(dataset.classes, 1)],
+        annotations=list(_annotations(dataset)),
+    )
+    write_json(folder / LABELS_FILE, content, indent=0)
+
+
+def require_replaceable(out: Path, inputs: Sequence[Image] = ()) -> None:
+    """Refuse an `out` that holds anything but an export of ours, or that the inputs are read from."""
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise InputError(f"{out} is a file, and an export is a folder.")
+    if any(folder.resolve().is_relative_to(out.resolve()) for folder in {image.folder for image in inputs}):
+        raise InputError(f"{out} holds the dataset that is being read. Write to another folder.")
+    found = {Path(parent, name) for parent, _, names in os.walk(out) for name in names}
+    if foreign := sorted(file for file in found - _own_files(out) if file.name not in DESKTOP_LITTER):
+        raise InputError(
+            f"{out} holds files that RGR did not write, such as {foreign[0]}. Use another folder."
+        )
+
+
+def _own_files(folder: Path) -> set[Path]:
+    try:
+        content = read_json(folder / LABELS_FILE, CocoFile, "an export")
+    except InputError:
+        return set()
+    if export_version(content.info) is None:
+        return set()
+    images = {folder / IMAGE_FOLDER / image.file_name for image in content.images}
+    return images | {folder / LABELS_FILE, folder / SELECTION_FILE}
+
+
+@contextmanager
+def _replacing_folder(out: Path) -> Iterator[Path]:
+    out = out.resolve()
+    scratch, previous = (out.with_name(f".{uuid4().hex}.{state}") for state in ("partial", "previous"))
+    if Path.cwd().is_relative_to(out):
+        raise InputError(f"An export cannot replace the current folder, {out}. Name a folder inside it.")
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+        if out.exists():
+            out.rename(previous)
+        scratch.rename(out)
+        shutil.rmtree(previous, ignore_errors=True)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _file_names(images: Sequence[Image]) -> list[str]:
+    """Each image's own name, kept inside `data/` and distinct even where case is ignored."""
+    names = []
+    taken: set[str] = set()
+    for number, image in enumerate(images, 1):
+        path = PurePosixPath(image.name)
+        if path.is_absolute() or ".." in path.parts:
+            path = PurePosixPath(path.name)
+        while str(path).casefold() in taken:
+            path = path.with_stem(f"{path.stem}-{number}")
+        taken.add(str(path).casefold())
+        names.append(str(path))
+    return names
+
+
+def _image(number: int, image: Image, name: str) -> CocoImage:
+    origin = msgspec.structs.asdict(image.origin) if image.origin else {}
+    return CocoImage(number, name, image.width, image.height, synthetic=image.origin is not None, **origin)
+
+
+def _annotations(dataset: Dataset) -> Iterator[CocoAnnotation]:
+    boxes = dataset.boxes
+    columns = [boxes[name].tolist() for name in ("image", "label", "score", "crowd", "difficult")]
+    xywh = to_xywh(boxes["xyxy"].round(DECIMALS)).round(DECIMALS).tolist()
+    rows = zip(*columns, xywh, boxes["area"].round(DECIMALS).tolist(), strict=True)
+    for number, (image, label, score, crowd, difficult, bbox, area) in enumerate(rows, 1):
+        pseudo = not np.isnan(score)
+        yield CocoAnnotation(
+            id=number,
+            image_id=image + 1,
+            category_id=label + 1,
+            bbox=bbox,
+            area=area,
+            iscrowd=int(crowd),
+            difficult=int(difficult),
+            source="pseudo" if pseudo else "ground_truth",
+            score=score if pseudo else msgspec.UNSET,
+        )

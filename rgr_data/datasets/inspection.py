@@ -1,0 +1,84 @@
+"""What image files really hold. Each is decoded once, so a broken one fails before any long step."""
+
+import io
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from rgr_data.datasets.images import as_displayed
+from rgr_data.errors import first_line
+from rgr_data.progress import track
+from rgr_data.workdir.keys import bytes_key
+from rgr_data.workdir.layout import Workdir, has_settled
+
+# EXIF orientations from 5 on swap width and height.
+FIRST_SIDEWAYS_ORIENTATION = 5
+
+
+class ImageFacts(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    digest: str = ""
+    width: int = 0
+    height: int = 0
+    orientation: int = 1
+    glance: int = 0
+    problem: str | None = None
+
+
+def inspect_images(paths: Sequence[Path], workdir: Workdir | None) -> list[ImageFacts]:
+    """Facts about each file. With a work folder, only new and changed files are read."""
+    cache = workdir.cache("images", ImageFacts) if workdir else None
+    stamps = [_stamp(path) for path in paths]
+    known = cache.entries if cache else {}
+    facts = {index: known[stamp] for index, stamp in enumerate(stamps) if stamp and stamp in known}
+    unknown = [index for index in range(len(paths)) if index not in facts]
+    with ThreadPoolExecutor() as threads, track("Checking images", len(unknown)) as advance:
+        for index, found in zip(
+            unknown, threads.map(inspect_image, [paths[i] for i in unknown]), strict=True
+        ):
+            facts[index] = found
+            advance(1)
+    if cache:
+        cache.add({stamp: facts[i] for i in unknown if (stamp := stamps[i]) and not facts[i].problem})
+    return [facts[index] for index in range(len(paths))]
+
+
+def inspect_image(path: Path) -> ImageFacts:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        return ImageFacts(problem=str(error.strerror).lower())
+    digest = bytes_key(data)
+    try:
+        with Image.open(io.BytesIO(data)) as image:
+            width, height = image.size
+            orientation = image.getexif().get(ExifTags.Base.Orientation)
+            orientation = orientation if orientation in range(1, 9) else 1
+            # Pillow reports a TIFF's size upright already.
+            if orientation >= FIRST_SIDEWAYS_ORIENTATION and image.format != "TIFF":
+                width, height = height, width
+            image.draft(None, (32, 32))
+            return ImageFacts(digest, width, height, orientation, _glance(as_displayed(image)))
+    except UnidentifiedImageError:
+        return ImageFacts(digest, problem="not an image")
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        return ImageFacts(digest, problem=first_line(error))
+
+
+def _stamp(path: Path) -> str | None:
+    """What changes when the file does, but not when an export links to it."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    stamp = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{path.name!a}"
+    return stamp if has_settled(status) else None
+
+
+def _glance(image: Image.Image) -> int:
+    """The difference hash: one bit per neighbouring pair in a 9×8 thumbnail."""
+    grey = np.asarray(image.convert("L").resize((9, 8), Image.Resampling.BOX))
+    return int.from_bytes(np.packbits(grey[:, 1:] > grey[:, :-1]).tobytes())

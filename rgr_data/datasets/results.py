@@ -1,0 +1,51 @@
+"""Read detections in COCO's results format."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from rgr_data.datasets.boxes import from_xywh, make_boxes
+from rgr_data.datasets.classes import class_positions
+from rgr_data.datasets.coco_schema import Id
+from rgr_data.datasets.dataset import Dataset
+from rgr_data.errors import InputError
+from rgr_data.text import read_json
+
+
+class _Result(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    bbox: tuple[float, float, float, float]
+    score: float
+
+
+def read_results(file: Path, dataset: Dataset) -> Dataset:
+    """`dataset`'s images with the boxes of a results file, which uses `dataset`'s own ids."""
+    results = read_json(file, list[_Result], "a COCO results file")
+    # VOC's image "000005" may be written as the number 5.
+    images = {str(int(i.id)): position for position, i in enumerate(dataset.images) if i.id.isdecimal()}
+    images |= {image.id: position for position, image in enumerate(dataset.images)}
+    positions = class_positions(dataset.category_ids.values(), dataset.classes)
+    labels = dict(zip(dataset.category_ids, positions, strict=True))
+    boxes = make_boxes(
+        from_xywh([result.bbox for result in results]),
+        image=[images.get(str(result.image_id), -1) for result in results],
+        label=[labels.get(str(result.category_id), -1) for result in results],
+        score=[result.score for result in results],
+    )
+    xyxy = boxes["xyxy"]
+    faults = {
+        f"an image_id that {dataset.name} lacks": boxes["image"] < 0,
+        f"a category_id that {dataset.name} lacks": boxes["label"] < 0,
+        "a number that is not finite": ~np.isfinite(xyxy.sum(axis=1) + boxes["score"]),
+        "a negative width or height": (xyxy[:, 2:] < xyxy[:, :2]).any(axis=1),
+    }
+    for fault, rows in faults.items():
+        if rows.any():
+            row = int(rows.argmax())
+            raise InputError(f"Entry {row} of {file} has {fault}: {msgspec.to_builtins(results[row])}.")
+    if len(boxes) and 0 < xyxy.max() < 2:
+        raise InputError(f"The boxes of {file} are normalised to 0-1. Give them in pixels.")
+    return replace(dataset, name=str(file)).with_boxes(boxes)

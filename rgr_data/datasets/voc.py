@@ -1,0 +1,154 @@
+"""Read PASCAL VOC folders."""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from xml.etree.ElementTree import Element, ParseError
+
+import numpy as np
+from defusedxml import DefusedXmlException, ElementTree
+
+from rgr_data.datasets.boxes import Floats, make_boxes
+from rgr_data.datasets.classes import class_key, class_positions
+from rgr_data.datasets.cleaning import Draft
+from rgr_data.datasets.dataset import Dataset, Image
+from rgr_data.datasets.images import IMAGE_SUFFIXES, list_files
+from rgr_data.errors import InputError, listing
+from rgr_data.text import read_text
+
+log = logging.getLogger(__name__)
+
+FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
+
+
+@dataclass(frozen=True)
+class _Object:
+    image: int
+    number: int
+    name: str
+    corners: list[float]
+    difficult: bool
+
+
+def read_voc(annotations: Path, pictures: Path, image_list: Path | None) -> Draft:
+    """The images in `image_list`, or all that have an XML file."""
+    files = {name[: -len(".xml")]: name for name in list_files(annotations, (".xml",))}
+    stems = _listed(image_list, files) if image_list else list(files)
+    finder = _Pictures(pictures)
+    images: list[Image] = []
+    objects: list[_Object] = []
+    for stem in stems:
+        file = annotations / files[stem]
+        root = _parse(file)
+        width, height = (round(_number(root, f"size/{side}", file, absent=0)) for side in ("width", "height"))
+        # Only direct children are objects: <part> boxes lie inside them.
+        objects += [_object(node, len(images), n, file) for n, node in enumerate(root.findall("object"), 1)]
+        images.append(
+            Image(stem, pictures, finder.find(stem, root.findtext("filename"), file), width, height)
+        )
+    if not image_list and (unlabelled := sorted(finder.names - {image.name for image in images})):
+        log.warning("Left out for having no XML file in %s: %s.", annotations, listing(unlabelled, 3))
+    classes = _classes(objects)
+    boxes = make_boxes(
+        _edges(np.array([o.corners for o in objects]).reshape(-1, 4)),
+        image=[o.image for o in objects],
+        label=class_positions((o.name for o in objects), classes),
+        difficult=[o.difficult for o in objects],
+        area=0,
+    )
+    category_ids = {str(number): name for number, name in enumerate(classes, 1)}
+    return Draft(
+        Dataset(classes, images, boxes, str(image_list or annotations), category_ids),
+        lambda row: f"object {objects[row].number} of {annotations / files[stems[objects[row].image]]}",
+    )
+
+
+def _edges(corners: Floats) -> Floats:
+    """VOC counts pixels from 1 and includes both ends, so the low edge lies one before its number.
+
+    Equal corners are a stray click, not an object one pixel wide: they keep their lack of area.
+    """
+    first, second = corners[:, :2], corners[:, 2:]
+    low = np.where((first >= 1) & (first < second), first - 1, first)
+    return np.hstack([low, np.where((second >= 1) & (second < first), second - 1, second)])
+
+
+def _classes(objects: list[_Object]) -> tuple[str, ...]:
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for name in sorted({o.name for o in objects}, reverse=True):
+        spellings[class_key(name)].append(name)
+    for names in spellings.values():
+        if len(names) > 1:
+            log.warning("The names %s are taken as one class, '%s'.", listing(map(repr, names)), names[0])
+    return tuple(spellings[key][0] for key in sorted(spellings))
+
+
+def _listed(image_list: Path, files: dict[str, str]) -> list[str]:
+    stems = []
+    for number, line in enumerate(read_text(image_list).splitlines(), 1):
+        if not (entry := line.strip().replace("\\", "/")):
+            continue
+        # A line is a stem, which may hold spaces. Some lists add a second column or a suffix.
+        readings = (entry, entry.rsplit(maxsplit=1)[0], entry.rpartition(".")[0])
+        if not (stem := next((reading for reading in readings if reading in files), None)):
+            raise InputError(f"Line {number} of {image_list} names '{entry}', which has no XML file.")
+        stems.append(stem)
+    return list(dict.fromkeys(stems))
+
+
+def _parse(file: Path) -> Element:
+    try:
+        root: Element = ElementTree.parse(file).getroot()
+    except (ParseError, DefusedXmlException, ValueError, LookupError, OSError) as error:
+        raise InputError(f"Cannot read {file} as XML: {error}.") from error
+    if root.tag != "annotation":
+        raise InputError(f"{file} is not a VOC file: it starts with <{root.tag}>, not <annotation>.")
+    return root
+
+
+def _number(node: Element, tag: str, where: object, absent: float | None = None) -> float:
+    text = (node.findtext(tag) or "").strip()
+    if not text and absent is not None:
+        return absent
+    try:
+        value = float(text)
+    except ValueError:
+        value = np.nan
+    if not np.isfinite(value):
+        raise InputError(f"{where} needs a number in <{tag}>, but has {text!r}.")
+    return value
+
+
+def _object(node: Element, image: int, number: int, file: Path) -> _Object:
+    where = f"Object {number} of {file}"
+    if not (name := (node.findtext("name") or "").strip()):
+        raise InputError(f"{where} has no <name>.")
+    flag = (node.findtext("difficult") or "").strip().lower()
+    if flag not in FLAGS:
+        raise InputError(f"{where} needs 0 or 1 in <difficult>, but has {flag!r}.")
+    corners = [_number(node, f"bndbox/{tag}", where) for tag in ("xmin", "ymin", "xmax", "ymax")]
+    return _Object(image, number, name, corners, FLAGS[flag])
+
+
+class _Pictures:
+    """Finds an XML file's image by the file's own name first, since <filename> is often stale."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.names = set(list_files(folder, IMAGE_SUFFIXES))
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        for name in sorted(self.names):
+            self._by_stem[name.rpartition(".")[0]].append(name)
+
+    def find(self, stem: str, declared: str | None, file: Path) -> str:
+        parent, slash, _ = stem.rpartition("/")
+        stated = parent + slash + PureWindowsPath((declared or "").strip()).name
+        matches = self._by_stem.get(stem) or [name for name in (stem, stated) if name in self.names][:1]
+        if stated in matches:
+            return stated
+        if len(matches) > 1:
+            raise InputError(f"{file} could describe any of {listing(matches)}. Name one in <filename>.")
+        if not matches:
+            raise InputError(f"{file} has no image: there is no '{stem}.jpg' or the like in {self.folder}.")
+        return matches[0]

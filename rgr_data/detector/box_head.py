@@ -1,0 +1,99 @@
+"""The second stage: classify and refine each proposal."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.models.detection.roi_heads import RoIHeads
+from torchvision.ops import batched_nms, clip_boxes_to_image, remove_small_boxes
+
+from rgr_data.detector.pyramid import Pyramid
+from rgr_data.detector.roi_align import roi_align
+from rgr_data.detector.samples import SampleLosses, Target, draw_samples
+from rgr_data.detector.stock import ROI_BINS
+
+# torchvision's own limit, which it does not expose.
+MIN_DETECTION_SIZE = 1e-2
+
+
+class Detections(NamedTuple):
+    """One image's boxes, best first. Labels count from 1."""
+
+    boxes: Tensor
+    labels: Tensor
+    scores: Tensor
+
+
+class BoxHead(nn.Module):
+    """Takes over the layers of a `RoIHeads`, and changes two of them until `stock_layout` changes them back:
+
+    The first layer's columns are ordered as `roi_align` orders its output, and a class-agnostic
+    regressor keeps one set of rows.
+    """
+
+    def __init__(self, stock: RoIHeads, strides: tuple[int, ...], class_agnostic: bool) -> None:
+        super().__init__()
+        self.box_head = stock.box_head
+        self.box_predictor = stock.box_predictor
+        self.coder = stock.box_coder
+        self.matcher = stock.proposal_matcher
+        self.sampler = stock.fg_bg_sampler
+        self.score_threshold = stock.score_thresh
+        self.nms_threshold = stock.nms_thresh
+        self.limit = stock.detections_per_img
+        self.strides = strides
+        self.labels: int = stock.box_predictor.cls_score.out_features
+        first, regressor = self.box_head.fc6, self.box_predictor.bbox_pred
+        first.weight = nn.Parameter(first.weight.detach().unflatten(1, (-1, ROI_BINS**2)).mT.flatten(1))
+        if class_agnostic:
+            regressor.weight = nn.Parameter(regressor.weight.detach()[-4:].clone())
+            regressor.bias = nn.Parameter(regressor.bias.detach()[-4:].clone())
+
+    def stock_layout(self, name: str, value: Tensor) -> Tensor:
+        """A parameter of that name, or its gradient, as torchvision lays it out."""
+        if name.endswith("box_head.fc6.weight"):
+            return value.unflatten(1, (ROI_BINS**2, -1)).mT.flatten(1)
+        if "box_predictor.bbox_pred" in name:
+            return torch.cat([value] * (4 * self.labels // len(value)))
+        return value
+
+    def forward(self, pyramid: Pyramid, boxes: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits (boxes, labels) and deltas (boxes, labels, 4)."""
+        hidden = self.box_head(roi_align(pyramid, self.strides, boxes, image))
+        # The last layer is small, and bf16 would round scores and corners to three digits.
+        with torch.autocast(hidden.device.type, enabled=False):
+            logits, deltas = self.box_predictor(hidden.float())
+        return logits, deltas.unflatten(1, (-1, 4)).expand(-1, self.labels, -1)
+
+    def losses(self, pyramid: Pyramid, proposals: list[Tensor], targets: list[Target]) -> SampleLosses:
+        candidates = [torch.cat([boxes, t.boxes]) for boxes, t in zip(proposals, targets, strict=True)]
+        samples = draw_samples(candidates, targets, self.matcher, self.sampler)
+        logits, deltas = self(pyramid, samples.corners, samples.image)
+        classification = functional.cross_entropy(logits, samples.label, reduction="none")
+        own = deltas[torch.arange(len(deltas), device=deltas.device), samples.label]
+        return samples.losses(classification, own, self.coder)
+
+    def detect(
+        self, pyramid: Pyramid, proposals: list[Tensor], sizes: list[tuple[int, int]]
+    ) -> list[Detections]:
+        counts = [len(boxes) for boxes in proposals]
+        boxes = torch.cat(proposals)
+        image = torch.repeat_interleave(torch.tensor(counts)).to(boxes.device)
+        logits, deltas = self(pyramid, boxes, image)
+        per_image = zip(proposals, logits.softmax(1).split(counts), deltas.split(counts), sizes, strict=True)
+        return [self._suppress(*arguments) for arguments in per_image]
+
+    def _suppress(
+        self, proposals: Tensor, scores: Tensor, deltas: Tensor, size: tuple[int, int]
+    ) -> Detections:
+        """Only the pairs of proposal and class above the score threshold are decoded."""
+        rows, labels = torch.where(scores[:, 1:] > self.score_threshold)
+        labels = labels + 1
+        boxes = clip_boxes_to_image(self.coder.decode_single(deltas[rows, labels], proposals[rows]), size)
+        scores = scores[rows, labels]
+        sound = remove_small_boxes(boxes, MIN_DETECTION_SIZE)
+        kept = sound[
+            batched_nms(boxes[sound], scores[sound], labels[sound], self.nms_threshold)[: self.limit]
+        ]
+        return Detections(boxes[kept], labels[kept], scores[kept])

@@ -1,0 +1,48 @@
+"""What a checkpoint file is, known without loading torch once it has been seen."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rgr_data.datasets.classes import Names
+from rgr_data.detector.architecture import Architecture
+from rgr_data.errors import InputError
+from rgr_data.workdir.layout import Workdir
+
+
+class _Header(msgspec.Struct):
+    architecture: dict[str, Any]
+    tasks: tuple[Names, ...]
+    trained_on: frozenset[int]
+
+
+@dataclass(frozen=True)
+class DetectorFile:
+    """A checkpoint without its weights."""
+
+    path: Path
+    digest: str
+    architecture: Architecture
+    tasks: tuple[Names, ...]
+    trained_on: frozenset[int]
+
+    @property
+    def classes(self) -> Names:
+        return sum(self.tasks, ())
+
+
+def open_detector(path: Path | str, workdir: Workdir) -> DetectorFile:
+    path = Path(path).absolute()
+    if not path.is_file():
+        raise InputError(f"The checkpoint {path} {'is not a file' if path.exists() else 'does not exist'}.")
+    digest = workdir.digest(path)
+    headers = workdir.cache(f"detectors/{digest}", _Header)
+    if not (header := headers.entries.get("header")):
+        from rgr_data.detector.checkpoint import Checkpoint
+
+        checkpoint = Checkpoint.load(path)
+        header = _Header(checkpoint.architecture.model_dump(), checkpoint.tasks, checkpoint.trained_on)
+        headers.add({"header": header})
+    return DetectorFile(path, digest, Architecture(**header.architecture), header.tasks, header.trained_on)

@@ -1,0 +1,68 @@
+"""Detectors that have not been trained yet."""
+
+import pickle
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from rgr_data.datasets.classes import Names
+from rgr_data.detector.architecture import Architecture
+from rgr_data.detector.checkpoint import Checkpoint
+from rgr_data.detector.stock import build_torchvision
+from rgr_data.errors import InputError
+
+BODY = "backbone.body."
+
+
+def random_checkpoint(architecture: Architecture, classes: Names, seed: int) -> Checkpoint:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        model = build_torchvision(architecture, len(classes))
+    # Frozen norms with fresh statistics normalise nothing, so each block would double the variance.
+    for block in model.backbone.body.modules():
+        if last_norm := getattr(block, "bn3", None) or getattr(block, "bn2", None):
+            last_norm.weight.fill_(0.25)
+    return Checkpoint(architecture, (classes,), dict(model.state_dict()))
+
+
+def pretrained_checkpoint(architecture: Architecture, classes: Names, seed: int, weights: Path) -> Checkpoint:
+    """A detector with fresh heads on the ResNet in `weights`, which has torchvision's parameter names."""
+    checkpoint = random_checkpoint(architecture, classes, seed)
+    given = _read_weights(weights)
+    wanted = {
+        name.removeprefix(BODY): value for name, value in checkpoint.state.items() if name.startswith(BODY)
+    }
+    stages = {name.split(".")[0] for name in wanted}
+    # A deeper ResNet has all the parameters of a shallower one, so extra blocks are a misfit too.
+    extra = [n for n in given if n.split(".")[0] in stages and n not in wanted and "num_batches" not in n]
+    misfits = [
+        name for name, value in wanted.items() if name not in given or given[name].shape != value.shape
+    ]
+    if misfits or extra:
+        raise InputError(
+            f"{weights} is not torchvision's {architecture.backbone}: it differs at '{(misfits + extra)[0]}'. "
+            "Set training.weights and detector.backbone to match."
+        )
+    checkpoint.state.update({BODY + name: given[name].float() for name in wanted})
+    return checkpoint
+
+
+def _read_weights(path: Path) -> dict[str, Tensor]:
+    try:
+        content = (
+            load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        )
+    except (
+        OSError,
+        RuntimeError,
+        EOFError,
+        KeyError,
+        IndexError,
+        pickle.UnpicklingError,
+        SafetensorError,
+    ) as error:
+        raise InputError(f"{path} is not a .safetensors or .pth file of weights.") from error
+    return {n: v for n, v in content.items() if isinstance(v, Tensor)} if isinstance(content, dict) else {}

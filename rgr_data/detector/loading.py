@@ -1,0 +1,41 @@
+"""Decode images ahead of the detector."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rgr_data.datasets.images import open_image
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+BATCHES_AHEAD = 2
+
+
+def read_pixels(path: Path, flip: bool = False) -> Tensor:
+    """An image as the detector takes it."""
+    pixels = np.asarray(open_image(path))
+    tensor = torch.from_numpy(np.array(pixels[:, ::-1] if flip else pixels))
+    return tensor.pin_memory() if torch.cuda.is_initialized() else tensor
+
+
+def prefetched(load: Callable[[A], B], batches: Iterable[Sequence[A]]) -> Iterator[list[B]]:
+    """`load` of each batch's items, in order.
+
+    Pillow decodes without the interpreter lock, so threads do what worker processes would, and
+    without a copy of the dataset each.
+    """
+    pending: deque[list[Future[B]]] = deque()
+    with ThreadPoolExecutor() as threads:
+        for batch in batches:
+            pending.append([threads.submit(load, item) for item in batch])
+            if len(pending) > BATCHES_AHEAD:
+                yield [future.result() for future in pending.popleft()]
+        while pending:
+            yield [future.result() for future in pending.popleft()]

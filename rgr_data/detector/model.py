@@ -1,0 +1,101 @@
+"""The one detector that trains, labels and is evaluated: torchvision's Faster R-CNN, computed faster.
+
+    images    a list of uint8 tensors (height, width, 3), each of any size
+    boxes     fp32 corners (left, top, right, bottom), in the pixels of the image as given
+    labels    0 is the background; class i of the checkpoint is label i + 1
+
+Its results equal torchvision's up to rounding, and its checkpoints show nothing of the fast layers.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rgr_data.detector.backbone import FoldedBackbone
+from rgr_data.detector.box_head import BoxHead, Detections
+from rgr_data.detector.checkpoint import Checkpoint
+from rgr_data.detector.pyramid import Pyramid
+from rgr_data.detector.rpn import SparseRPN
+from rgr_data.detector.samples import SampleLosses, Target
+from rgr_data.hardware import compute_dtype, default_device
+from rgr_data.settings import Precision
+
+
+class Losses(NamedTuple):
+    anchors: SampleLosses
+    rois: SampleLosses
+
+
+class Detector(nn.Module):
+    """Call it for the losses of a batch, and `detect` for boxes."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, precision: Precision = "auto", device: torch.device | None = None
+    ) -> None:
+        super().__init__()
+        self.architecture = checkpoint.architecture
+        self.device = device or default_device()
+        self.dtype = compute_dtype(precision, self.device)
+        stock = checkpoint.to_torchvision()
+        self.backbone = FoldedBackbone(stock.backbone)
+        self.rpn = SparseRPN(stock.rpn)
+        self.roi_heads = BoxHead(stock.roi_heads, self.architecture.strides, self.architecture.class_agnostic)
+        mean, std = torch.tensor([stock.transform.image_mean, stock.transform.image_std], device=self.device)
+        self._gain, self._shift = 1 / (255 * std), -mean / std
+        self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.eval()
+
+    def stock_state(self) -> dict[str, Tensor]:
+        """The state dict as torchvision's model has it, copied to the CPU."""
+        return {
+            name: self.roi_heads.stock_layout(name, value).cpu().clone(memory_format=torch.contiguous_format)
+            for name, value in self.state_dict().items()
+        }
+
+    def forward(self, images: list[Tensor], targets: list[Target]) -> Losses:
+        batch, sizes = self._batch(images)
+        targets = [
+            Target(self._rescale(target.boxes, image.shape[:2], size), target.labels.to(self.device))
+            for image, target, size in zip(images, targets, sizes, strict=True)
+        ]
+        with self._autocast():
+            pyramid = Pyramid(self.backbone(batch))
+            anchors = self.rpn.anchors(batch, pyramid)
+            anchor_losses = self.rpn.losses(pyramid, anchors, targets)
+            proposals = self.rpn.propose(pyramid, anchors, sizes)
+            return Losses(anchor_losses, self.roi_heads.losses(pyramid, proposals, targets))
+
+    @torch.no_grad()
+    def detect(self, images: list[Tensor]) -> list[Detections]:
+        """Padding reaches an image's boxes. They are its own only in a batch of one padded size."""
+        batch, sizes = self._batch(images)
+        with self._autocast():
+            pyramid = Pyramid(self.backbone(batch))
+            proposals = self.rpn.propose(pyramid, self.rpn.anchors(batch, pyramid), sizes)
+            found = self.roi_heads.detect(pyramid, proposals, sizes)
+        return [
+            detections._replace(boxes=self._rescale(detections.boxes, size, image.shape[:2]))
+            for detections, size, image in zip(found, sizes, images, strict=True)
+        ]
+
+    def _autocast(self) -> torch.autocast:
+        mixed = self.dtype != torch.float32
+        # A weight that is cast under no_grad, as for proposals, must not be reused where a gradient is due.
+        return torch.autocast(self.device.type, self.dtype if mixed else None, mixed, cache_enabled=False)
+
+    def _batch(self, images: list[Tensor]) -> tuple[Tensor, list[tuple[int, int]]]:
+        """Resize, normalise and pad, as `GeneralizedRCNNTransform` does."""
+        sizes = [self.architecture.resized(*image.shape[:2]) for image in images]
+        heights, widths = zip(*(self.architecture.padded(*image.shape[:2]) for image in images), strict=True)
+        batch = torch.zeros(len(images), max(heights), max(widths), 3, device=self.device)
+        for slot, image, (height, width) in zip(batch, images, sizes, strict=True):
+            pixels = image.to(self.device, non_blocking=True).float()[None].permute(0, 3, 1, 2)
+            resized = functional.interpolate(pixels, (height, width), mode="bilinear")[0].permute(1, 2, 0)
+            torch.addcmul(self._shift, resized, self._gain, out=slot[:height, :width])
+        return batch.permute(0, 3, 1, 2), sizes
+
+    def _rescale(self, boxes: Tensor, before: tuple[int, ...], after: tuple[int, ...]) -> Tensor:
+        ratios = boxes.new_tensor([after[1] / before[1], after[0] / before[0]] * 2)
+        return (boxes * ratios).to(self.device, non_blocking=True)

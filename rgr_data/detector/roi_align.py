@@ -1,0 +1,75 @@
+"""RoIAlign as a weighted gather.
+
+A bin averages 2×2 points, and each point interpolates between 2×2 cells, so a bin is a weighted sum of
+16 rows of the pyramid's table. The gradient is the same sum with rows and bins exchanged.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torchvision.ops.poolers import LevelMapper
+
+from rgr_data.detector.pyramid import Pyramid
+from rgr_data.detector.stock import ROI_BINS, SAMPLES_PER_BIN
+
+
+def roi_align(pyramid: Pyramid, strides: tuple[int, ...], boxes: Tensor, image: Tensor) -> Tensor:
+    """torchvision's `MultiScaleRoIAlign`, with channels last: (boxes, bins, bins, channels)."""
+    level = LevelMapper(int(math.log2(strides[0])), int(math.log2(strides[-1])))([boxes])
+    start, height, width = pyramid.locate(level, image)
+    left, top, right, bottom = (boxes / (strides[0] * 2**level)[:, None]).unbind(1)
+    y, y_weight = _taps(top, bottom, height)
+    x, x_weight = _taps(left, right, width)
+    line = (start[:, None, None] + y * width[:, None, None]).int()
+    rows = line[:, :, None, :, None] + x.int()[:, None, :, None, :]
+    weights = y_weight[:, :, None, :, None] * x_weight[:, None, :, None, :]
+    table = pyramid.table
+    bins = _WeightedGather.apply(table, rows.flatten(3).flatten(0, 2), weights.flatten(3).flatten(0, 2))
+    return bins.view(len(boxes), ROI_BINS, ROI_BINS, table.shape[1])
+
+
+def _taps(low: Tensor, high: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+    """Along one axis, the cells that each bin reads and their weights: (boxes, bins, 4) each."""
+    count = ROI_BINS * SAMPLES_PER_BIN
+    fractions = (torch.arange(count, device=low.device) + 0.5) / count
+    points = low[:, None] + fractions * (high - low).clamp(min=1)[:, None]
+    last = (cells - 1)[:, None]
+    # As in torchvision, a point up to one cell outside takes the border's value, and beyond that zero.
+    share = ((points >= -1) & (points <= last + 1)) / SAMPLES_PER_BIN
+    points = points.clamp(min=0).minimum(last)
+    before = points.long()
+    past = points - before
+    index = torch.stack([before, (before + 1).minimum(last)], dim=2)
+    weight = torch.stack([1 - past, past], dim=2) * share[:, :, None]
+    shape = (len(low), ROI_BINS, 2 * SAMPLES_PER_BIN)
+    return index.view(shape), weight.view(shape)
+
+
+class _WeightedGather(torch.autograd.Function):
+    """`embedding_bag`, with a gradient that is one too: torch's own scatters row by row."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+        weights = weights.to(table.dtype)
+        ctx.save_for_backward(rows, weights)
+        ctx.table_rows = len(table)
+        return functional.embedding_bag(rows, table, mode="sum", per_sample_weights=weights)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        rows, weights = ctx.saved_tensors
+        in_order, order = rows.flatten().sort(stable=True)
+        starts = torch.searchsorted(
+            in_order, torch.arange(ctx.table_rows, dtype=rows.dtype, device=rows.device)
+        )
+        table_gradient = functional.embedding_bag(
+            order // rows.shape[1],
+            gradient.contiguous(),
+            starts,
+            mode="sum",
+            per_sample_weights=weights.flatten()[order],
+        )
+        return table_gradient, None, None

@@ -1,0 +1,95 @@
+"""The region proposal network, with a gradient only where anchors were sampled.
+
+Proposals need the head everywhere but no gradient. The loss needs a gradient, but at a few hundred
+anchors of an image. So the head runs twice: densely without a graph, then on the sampled 3×3 patches.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.models.detection.image_list import ImageList
+from torchvision.models.detection.rpn import RegionProposalNetwork
+from torchvision.ops import batched_nms, clip_boxes_to_image, remove_small_boxes
+
+from rgr_data.detector.pyramid import Pyramid
+from rgr_data.detector.samples import SampleLosses, Samples, Target, draw_samples
+
+
+class SparseRPN(nn.Module):
+    def __init__(self, stock: RegionProposalNetwork) -> None:
+        super().__init__()
+        self.head = stock.head
+        self.anchor_generator = stock.anchor_generator
+        self.coder = stock.box_coder
+        self.matcher = stock.proposal_matcher
+        self.sampler = stock.fg_bg_sampler
+        self.nms_threshold = stock.nms_thresh
+        self.min_size = stock.min_size
+        self.proposals = stock._post_nms_top_n
+        self.per_cell: int = stock.head.cls_logits.out_channels
+        self._anchors: dict[tuple[object, ...], Tensor] = {}
+
+    def anchors(self, images: Tensor, pyramid: Pyramid) -> Tensor:
+        """One image's anchors, by level, y, x and shape."""
+        key = (*images.shape[2:], images.device)
+        if key not in self._anchors:
+            # The generator takes its dtype from the maps, and bf16 cannot hold a pixel coordinate.
+            maps = [torch.empty(0, *level.shape[2:], device=images.device) for level in pyramid.levels]
+            self._anchors[key] = self.anchor_generator(ImageList(images, [images.shape[2:]]), maps)[0]
+        return self._anchors[key]
+
+    @torch.no_grad()
+    def propose(self, pyramid: Pyramid, anchors: Tensor, sizes: list[tuple[int, int]]) -> list[Tensor]:
+        """Each image's best boxes. Only the best anchors of each level are decoded."""
+        limit = self.proposals["training" if self.training else "testing"]
+        parts = []
+        for level, level_anchors in enumerate(anchors.split(self._anchor_counts(pyramid))):
+            logits, deltas = self._read_out(self.head.conv(pyramid.levels[level]).permute(0, 2, 3, 1))
+            logits, best = logits.flatten(1).topk(min(limit, len(level_anchors)))
+            deltas = deltas.reshape(len(sizes), -1, 4).take_along_dim(best[:, :, None], dim=1)
+            boxes = self.coder.decode_single(deltas.flatten(0, 1), level_anchors[best.flatten()])
+            parts.append((boxes.view(len(sizes), -1, 4), logits.sigmoid(), torch.full_like(best, level)))
+        columns = (torch.cat(column, dim=1) for column in zip(*parts, strict=True))
+        proposals = []
+        for boxes, scores, levels, size in zip(*columns, sizes, strict=True):
+            boxes = clip_boxes_to_image(boxes, size)
+            sound = remove_small_boxes(boxes, self.min_size)
+            kept = batched_nms(boxes[sound], scores[sound], levels[sound], self.nms_threshold)
+            proposals.append(boxes[sound[kept[:limit]]])
+        return proposals
+
+    def losses(self, pyramid: Pyramid, anchors: Tensor, targets: list[Target]) -> SampleLosses:
+        samples = draw_samples([anchors] * len(targets), targets, self.matcher, self.sampler)
+        conv = self.head.conv[0][0]
+        weight = conv.weight.permute(0, 2, 3, 1).flatten(1)
+        logits, deltas = self._read_out(
+            functional.linear(self._patches(pyramid, samples), weight, conv.bias).relu()
+        )
+        own = torch.arange(len(logits), device=logits.device), samples.index % self.per_cell
+        objectness = functional.binary_cross_entropy_with_logits(
+            logits[own], (samples.label > 0).float(), reduction="none"
+        )
+        return samples.losses(objectness, deltas.unflatten(1, (self.per_cell, 4))[own], self.coder)
+
+    def _read_out(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """The head's two 1×1 convolutions as one product, on features with channels last."""
+        layers = self.head.cls_logits, self.head.bbox_pred
+        weight = torch.cat([layer.weight.flatten(1) for layer in layers])
+        outputs = functional.linear(hidden, weight, torch.cat([layer.bias for layer in layers])).float()
+        return outputs[..., : self.per_cell], outputs[..., self.per_cell :]
+
+    def _anchor_counts(self, pyramid: Pyramid) -> list[int]:
+        return [level.shape[2] * level.shape[3] * self.per_cell for level in pyramid.levels]
+
+    def _patches(self, pyramid: Pyramid, samples: Samples) -> Tensor:
+        """The 3×3 cells around each sampled anchor, zero outside the map: (samples, 9 × channels)."""
+        counts = samples.index.new_tensor(self._anchor_counts(pyramid))
+        ends = counts.cumsum(0)
+        level = torch.bucketize(samples.index, ends, right=True)
+        cell = ((samples.index - (ends - counts)[level]) // self.per_cell)[:, None, None]
+        start, height, width = (column[:, None, None] for column in pyramid.locate(level, samples.image))
+        steps = torch.arange(-1, 2, device=cell.device)
+        y, x = cell // width + steps[:, None], cell % width + steps
+        inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
+        rows = (start + y * width + x) * inside
+        return (pyramid.table.index_select(0, rows.flatten()) * inside.view(-1, 1)).view(len(rows), -1)

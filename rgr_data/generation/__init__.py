@@ -1,0 +1,1 @@
+"""Prompts, image sources, and the pool that keeps what they draw."""

@@ -1,0 +1,59 @@
+"""Images from `FOLDER/<class>/`, made by any generator or taken from the web."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rgr_data.datasets.classes import class_key
+from rgr_data.datasets.images import IMAGE_SUFFIXES, list_files
+from rgr_data.datasets.inspection import inspect_images
+from rgr_data.errors import InputError
+from rgr_data.generation.prompts import readable_name
+from rgr_data.generation.source import Drawing
+from rgr_data.progress import Cost
+from rgr_data.workdir.keys import content_key
+from rgr_data.workdir.layout import Workdir
+
+
+class FolderSource:
+    """Each class's distinct files, in the order of a seeded hash of their content."""
+
+    batch_size = 16
+
+    def __init__(self, folder: Path, seed: int, workdir: Workdir) -> None:
+        if not folder.is_dir():
+            raise InputError(f"The image folder {folder} does not exist.")
+        self.folder = folder
+        self.name = f"folder:{folder.name}"
+        self._seed = seed
+        self._workdir = workdir
+        self._subfolders: dict[str, list[Path]] = defaultdict(list)
+        for child in sorted(folder.iterdir()):
+            if child.is_dir():
+                self._subfolders[class_key(child.name)].append(child)
+        self._files: dict[str, dict[str, Path]] = {}
+
+    def files(self, class_name: str) -> dict[str, Path]:
+        """The class's files by the hash of their content, in drawing order."""
+        if class_name not in self._files:
+            folders = self._subfolders[class_key(class_name)]
+            folders = folders or self._subfolders[class_key(readable_name(class_name))]
+            paths = [folder / name for folder in folders for name in list_files(folder, IMAGE_SUFFIXES)]
+            facts = inspect_images(paths, self._workdir)
+            found = {fact.digest: path for fact, path in zip(facts, paths, strict=True) if fact.digest}
+            order = sorted(found, key=lambda digest: content_key(self._seed, digest))
+            self._files[class_name] = {digest: found[digest] for digest in order}
+        return self._files[class_name]
+
+    def identity(self, class_name: str) -> object:
+        return {"files": content_key(list(self.files(class_name)))}
+
+    def capacity(self, class_name: str) -> int:
+        return len(self.files(class_name))
+
+    def prepare(self) -> Cost:
+        return Cost()
+
+    def draw(self, class_name: str, numbers: Sequence[int]) -> Iterator[Drawing]:
+        paths = list(self.files(class_name).values())
+        return (Drawing(paths[number]) for number in numbers)

@@ -1,0 +1,115 @@
+"""The pool: every image ever drawn, with its provenance. Verdicts are not kept here."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from rgr_data.datasets.classes import class_key
+from rgr_data.datasets.dataset import Image
+from rgr_data.datasets.inspection import inspect_image
+from rgr_data.errors import require_version
+from rgr_data.generation.source import Drawing, ImageSource
+from rgr_data.progress import Advance
+from rgr_data.text import read_json
+from rgr_data.workdir.files import link_or_copy, replacing, write_json
+from rgr_data.workdir.keys import content_key, slug
+from rgr_data.workdir.layout import Workdir
+from rgr_data.workdir.ledger import Ledger
+from rgr_data.workdir.step import locked
+
+VERSION = 1
+JPEG_QUALITY = 95
+
+
+class Entry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """One attempt. It has a `file` or a `failure`."""
+
+    number: int
+    prompt: str | None = None
+    seed: int | None = None
+    original: str | None = None
+    """For an image from a folder, its file name there."""
+    failure: str | None = None
+    file: str = ""
+    width: int = 0
+    height: int = 0
+    digest: str = ""
+
+
+class _Header(msgspec.Struct):
+    version: int
+
+
+class ClassPool:
+    """One class's images from one source, drawn when they are first asked for."""
+
+    def __init__(self, source: ImageSource, class_name: str, workdir: Workdir) -> None:
+        self.source = source
+        self.class_name = class_name
+        self._identity = source.identity(class_name)
+        self.key = content_key(class_key(class_name), self._identity)[:16]
+        self.folder = workdir.pool / f"{slug(class_key(class_name))}-{self.key}"
+        self._header = self.folder / "pool.json"
+        if self._header.exists():
+            require_version(
+                self._header, read_json(self._header, _Header, "a pool's header").version, VERSION
+            )
+        self._ledger = Ledger(self.folder / "entries", Entry)
+
+    def limit(self, budget: int) -> int:
+        """How many images may be tried."""
+        capacity = self.source.capacity(self.class_name)
+        return budget if capacity is None else min(budget, capacity)
+
+    def missing(self, numbers: Sequence[int]) -> list[int]:
+        """Those that were never drawn, or whose file was deleted."""
+        present = {file.name for file in self.folder.iterdir()} if self.folder.exists() else set()
+        entries = (self._ledger.entries.get(str(number)) for number in numbers)
+        return [
+            n for n, e in zip(numbers, entries, strict=True) if not e or not (e.failure or e.file in present)
+        ]
+
+    def take(self, numbers: Sequence[int], advance: Advance) -> list[Entry]:
+        drawn = self._draw(numbers, advance) if self.missing(numbers) else 0
+        advance(len(numbers) - drawn)
+        return [self._ledger.entries[str(number)] for number in numbers]
+
+    def image(self, entry: Entry) -> Image:
+        name = f"{self.folder.name}/{entry.file}"
+        return Image(name, self.folder.parent, name, entry.width, entry.height, entry.digest)
+
+    def _draw(self, numbers: Sequence[int], advance: Advance) -> int:
+        with locked(self.folder):
+            if not self._header.exists():
+                about = {"class": self.class_name, "model": self.source.name, "source": self._identity}
+                write_json(self._header, {"version": VERSION, **about})
+            self._ledger.refresh()
+            missing = self.missing(numbers)
+            for start in range(0, len(missing), self.source.batch_size):
+                batch = missing[start : start + self.source.batch_size]
+                drawings = zip(batch, self.source.draw(self.class_name, batch), strict=True)
+                self._ledger.add({str(number): self._store(number, drawing) for number, drawing in drawings})
+                advance(len(batch))
+        return len(missing)
+
+    def _store(self, number: int, drawing: Drawing) -> Entry:
+        content = drawing.content
+        original = content.name if isinstance(content, Path) else None
+        entry = Entry(number, drawing.prompt, drawing.seed, original)
+        if content is None:
+            return msgspec.structs.replace(entry, failure=drawing.failure or "not drawn")
+        path = self.folder / f"{number:06}{content.suffix.lower() if isinstance(content, Path) else '.jpg'}"
+        if isinstance(content, Path):
+            path.unlink(missing_ok=True)
+            link_or_copy(content, path)
+        else:
+            with replacing(path) as scratch:
+                content.convert("RGB").save(scratch, "JPEG", quality=JPEG_QUALITY, subsampling=0)
+        facts = inspect_image(path)
+        if facts.problem:
+            path.unlink()
+            return msgspec.structs.replace(entry, failure="unreadable")
+        return msgspec.structs.replace(
+            entry, file=path.name, width=facts.width, height=facts.height, digest=facts.digest
+        )

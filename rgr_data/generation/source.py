@@ -1,0 +1,44 @@
+"""What an image source is. Implement `ImageSource` to replay from a generator of your own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from PIL import Image
+
+from rgr_data.progress import Cost
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """One attempt at an image: a picture, a file, or the reason that there is none."""
+
+    content: Image.Image | Path | None
+    failure: str | None = None
+    prompt: str | None = None
+    seed: int | None = None
+
+
+class ImageSource(Protocol):
+    """An endless or finite row of images for each class, the same every time."""
+
+    @property
+    def name(self) -> str:
+        """What exports record as an image's model."""
+
+    @property
+    def batch_size(self) -> int:
+        """How many images cost about as little each as any more would."""
+
+    def identity(self, class_name: str) -> object:
+        """All that decides the class's images, in JSON's types. It names their folder in the pool."""
+
+    def capacity(self, class_name: str) -> int | None:
+        """How many images of the class there are; None for no end."""
+
+    def prepare(self) -> Cost:
+        """Fetch and check all that drawing needs, and return the cost of one image."""
+
+    def draw(self, class_name: str, numbers: Sequence[int]) -> Iterator[Drawing]:
+        """The class's images with these numbers, in that order."""

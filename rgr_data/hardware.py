@@ -1,0 +1,27 @@
+"""The device and the number format that models run on."""
+
+import torch
+from accelerate import PartialState
+
+from rgr_data.errors import InputError
+from rgr_data.settings import Precision
+
+
+def processes() -> PartialState:
+    """This process's place in its job. Without `cpu=True`, ranks on a CPU would each run alone."""
+    return PartialState(cpu=not torch.cuda.is_available())
+
+
+def default_device() -> torch.device:
+    return processes().device
+
+
+def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
+    """The type for convolutions and matrix products. Emulated bf16 is far slower than fp32."""
+    if precision == "fp16" and device.type != "cuda":
+        raise InputError("precision = 'fp16' needs a CUDA GPU. Use 'auto'.")
+    if precision != "auto":
+        return {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32

@@ -1,0 +1,128 @@
+"""Real images as exports: `rgr-data convert` and `rgr-data pseudo-label`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rgr_data.datasets.boxes import is_ground_truth, join_boxes
+from rgr_data.datasets.classes import classes_in, classes_not_in, parse_classes, require_classes
+from rgr_data.datasets.dataset import Dataset
+from rgr_data.datasets.discovery import read_dataset
+from rgr_data.datasets.export import fill_export, require_replaceable, write_export
+from rgr_data.detector.file import DetectorFile, open_detector
+from rgr_data.detector.labeller import Labeller
+from rgr_data.errors import InputError, listing
+from rgr_data.selection.pseudo import pseudo_labels
+from rgr_data.settings import DataSettings, PseudoSettings
+from rgr_data.workdir.layout import Workdir
+from rgr_data.workdir.step import Step
+
+
+@dataclass(frozen=True)
+class BoxCount:
+    ground_truth: int
+    pseudo: int
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    export: Path
+    images: int
+    boxes: dict[str, BoxCount]
+
+
+def convert(
+    dataset: Path | str,
+    out: Path | str,
+    settings: DataSettings | None = None,
+    *,
+    split: str | None = None,
+    classes: str | Sequence[str] | None = None,
+) -> ExportResult:
+    """Export any readable dataset or, with `classes`, one task of it."""
+    data = _read_task(dataset, split, classes, Workdir((settings or DataSettings()).workdir))
+    write_export(data, Path(out))
+    return _result(data, Path(out))
+
+
+def pseudo_label(
+    dataset: Path | str,
+    old: Path | str,
+    out: Path | str,
+    settings: DataSettings | None = None,
+    *,
+    split: str | None = None,
+    classes: str | Sequence[str] | None = None,
+    keep_old_labels: bool = False,
+) -> ExportResult:
+    """Export a dataset, or its task `classes`, with the boxes that `old` finds added (eq. 5)."""
+    settings = settings or DataSettings()
+    workdir = Workdir(settings.workdir)
+    data = _read_task(dataset, split, classes, workdir)
+    require_replaceable(Path(out), data.images)
+    detector = open_detector(old, workdir)
+    if not keep_old_labels:
+        require_no_old_labels(data, detector)
+    labeller = Labeller(detector, settings.precision, workdir)
+    labeller.announce(data)
+    labelled = add_pseudo_labels(data, labeller, settings.pseudo)
+    write_export(labelled, Path(out), _info(detector, settings))
+    return _result(labelled, Path(out))
+
+
+def pseudo_label_step(data: Dataset, old: DetectorFile, settings: DataSettings, workdir: Workdir) -> Step:
+    """The same as an export in the work folder."""
+    info = _info(old, settings)
+
+    def build(folder: Path) -> None:
+        labeller = Labeller(old, settings.precision, workdir)
+        fill_export(add_pseudo_labels(data, labeller, settings.pseudo), folder, info)
+
+    return Step(workdir.place("exports", "pseudo", data.key, info), build)
+
+
+def add_pseudo_labels(data: Dataset, old: Labeller, settings: PseudoSettings) -> Dataset:
+    """`data` with `old`'s classes in front of its own. Earlier pseudo-labels of those are replaced."""
+    classes = old.file.classes + classes_not_in(data.classes, old.file.classes)
+    data = data.with_boxes(data.boxes[is_ground_truth(data.boxes) | ~data.is_of(old.file.classes)])
+    data, found = data.with_classes(classes), old.label(data)
+    added = [
+        pseudo_labels(found.boxes_of(image), data.boxes_of(image), settings.score, settings.gamma)
+        for image in range(len(data))
+    ]
+    return data.with_boxes(np.concatenate([data.boxes, join_boxes(added)]))
+
+
+def require_no_old_labels(data: Dataset, old: DetectorFile) -> None:
+    """Ground truth of old classes would flatter an experiment, so it is never used unnoticed."""
+    if known := classes_in(data.classes_with_ground_truth, old.classes):
+        raise InputError(
+            f"{data.name} has ground truth for {listing(known)}, which {old.path.name} already knows. "
+            "Name only the new classes with --classes, or use these labels too with --keep-old-labels."
+        )
+
+
+def _read_task(
+    path: Path | str, split: str | None, spec: str | Sequence[str] | None, workdir: Workdir
+) -> Dataset:
+    names = None if spec is None else parse_classes(spec)
+    data = read_dataset(path, split, workdir=workdir)
+    if names and not len(data := data.task(require_classes(names, data.classes, data.name))):
+        raise InputError(f"{data.name} has no boxes of {listing(names)}.")
+    return data
+
+
+def _info(old: DetectorFile, settings: DataSettings) -> dict[str, object]:
+    return {
+        "settings": settings.pseudo.model_dump(),
+        "precision": settings.precision,
+        "detectors": {"old": old.digest},
+    }
+
+
+def _result(data: Dataset, out: Path) -> ExportResult:
+    labels, true = data.boxes["label"], is_ground_truth(data.boxes)
+    counts = (np.bincount(labels[rows], minlength=len(data.classes)).tolist() for rows in (true, ~true))
+    return ExportResult(out, len(data), dict(zip(data.classes, map(BoxCount, *counts), strict=True)))

@@ -1,0 +1,1 @@
+"""From an image source and detectors to a replay export."""

@@ -1,0 +1,152 @@
+"""`rgr-data generate` and `rgr-data scs`."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rgr_data.config import flattened, revised
+from rgr_data.datasets.classes import Names, parse_classes, require_classes
+from rgr_data.datasets.export import copy_export, require_replaceable
+from rgr_data.detector.file import open_detector
+from rgr_data.errors import InputError, listing
+from rgr_data.generation.diffusion import DiffusionSource
+from rgr_data.generation.folder import FolderSource
+from rgr_data.generation.pool import ClassPool
+from rgr_data.generation.source import ImageSource
+from rgr_data.progress import track
+from rgr_data.replay.export import ClassSummary, Replay, ending, read_summaries, require_disjoint
+from rgr_data.replay.records import GenerateRecord, ScsRecord, recall, remember
+from rgr_data.settings import DataSettings
+from rgr_data.workdir.layout import Workdir
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ReplayResult:
+    export: Path | None
+    """None where no detector was given."""
+    classes: list[ClassSummary]
+
+
+def open_source(settings: DataSettings, workdir: Workdir, classes: Sequence[str]) -> ImageSource:
+    """The source that the settings name, checked for `classes` without loading a model."""
+    if not (folder := settings.generator.folder):
+        return DiffusionSource(settings.generator, settings.seed, workdir)
+    source = FolderSource(folder, settings.seed, workdir)
+    absent = [name for name in classes if not source.capacity(name)]
+    if len(absent) == len(classes):
+        raise InputError(f"{folder} has no images of {listing(classes)}. They go in {folder / classes[0]}/.")
+    if absent:
+        log.warning("%s has no images of %s, which will get no replay.", folder, listing(absent, 20))
+    return source
+
+
+def generate(
+    classes: str | Sequence[str],
+    settings: DataSettings | None = None,
+    *,
+    detector: Path | str | None = None,
+    tau: float | None = None,
+    per_class: int | None = None,
+    budget: int | None = None,
+    out: Path | str | None = None,
+    source: ImageSource | None = None,
+) -> ReplayResult:
+    """Fill the pool. With a detector, apply IGR until `per_class` images are kept, and export them.
+
+    The generator, the seed, and any `tau`, `per_class` and `budget` are recorded for `scs`.
+    """
+    given = {"replay.tau": tau, "replay.old_quota": per_class, "replay.budget": budget}
+    choices = {name: value for name, value in given.items() if value is not None}
+    settings = revised(settings or DataSettings(), choices)
+    names, workdir = parse_classes(classes), Workdir(settings.workdir)
+    if out and not detector:
+        raise InputError("An export needs boxes: give --detector with --out.")
+    old = open_detector(detector, workdir) if detector else None
+    names = require_classes(names, old.classes, detector) if old else names
+    source = source or open_source(settings, workdir, names)
+    if old:
+        result = _export(Replay(source, settings, workdir, old, classes=names), out)
+    else:
+        result = ReplayResult(None, _fill(source, names, settings, workdir))
+        log.info(
+            "No detector was given, so nothing is filtered yet. `scs` will apply τ = %g.", settings.replay.tau
+        )
+    remember(
+        GenerateRecord(choices=flattened(settings.model_dump(include={"generator", "seed"})) | choices),
+        workdir,
+    )
+    return result
+
+
+def scs(
+    old: Path | str,
+    new: Path | str,
+    settings: DataSettings | None = None,
+    *,
+    overrides: Mapping[str, object] | None = None,
+    out: Path | str | None = None,
+    source: ImageSource | None = None,
+) -> ReplayResult:
+    """Apply IGR and SCS to the classes of both detectors, drawing images as needed, and export them.
+
+    `new` is the stage detector. What the latest `generate` recorded wins over `settings`, and
+    `overrides`, such as `{"replay.eta": 0.8}`, win over both.
+    """
+    settings = settings or DataSettings()
+    workdir = Workdir(settings.workdir)
+    latest = next(iter(recall(GenerateRecord, workdir)), None)
+    settings = revised(settings, {**(latest.choices if latest else {}), **(overrides or {})})
+    previous, stage = open_detector(old, workdir), open_detector(new, workdir)
+    require_disjoint(previous, stage)
+    source = source or open_source(settings, workdir, previous.classes + stage.classes)
+    recorded = "Carrying on from `generate`. " if latest else ""
+    log.info(
+        "%sImages from %s, τ = %g, η = %g.", recorded, source.name, settings.replay.tau, settings.replay.eta
+    )
+    replay = Replay(source, settings, workdir, previous, stage)
+    result = _export(replay, out)
+    chosen = flattened(settings.model_dump(include={"generator", "replay", "seed", "precision"}))
+    record = ScsRecord(
+        export=replay.step().folder,
+        digests=(previous.digest, stage.digest),
+        classes=(previous.classes, stage.classes),
+        choices={"old": previous.path, "stage": stage.path, **chosen},
+    )
+    remember(record, workdir)
+    return result
+
+
+def _export(replay: Replay, out: Path | str | None) -> ReplayResult:
+    if out:
+        require_replaceable(Path(out))
+    step = replay.step()
+    if not step.done:
+        replay.announce()
+    folder = step.run()
+    if out:
+        copy_export(folder, Path(out))
+    return ReplayResult(Path(out) if out else folder, read_summaries(folder))
+
+
+def _fill(source: ImageSource, names: Names, settings: DataSettings, workdir: Workdir) -> list[ClassSummary]:
+    quota = settings.replay.old_quota
+    budget = settings.replay.budget_for(quota)
+    pools = {
+        pool: range(pool.limit(min(quota, budget))) for pool in (ClassPool(source, n, workdir) for n in names)
+    }
+    if missing := sum(len(pool.missing(numbers)) for pool, numbers in pools.items()):
+        (source.prepare() * missing).announce()
+    summaries = []
+    with track("Generating", sum(map(len, pools.values()))) as advance:
+        for pool, numbers in pools.items():
+            failures = Counter(entry.failure for entry in pool.take(numbers, advance) if entry.failure)
+            drawn = len(numbers) - failures.total()
+            end = ending(len(numbers), budget) if len(numbers) < quota else None
+            summaries.append(
+                ClassSummary(pool.class_name, quota, len(numbers), drawn, 0, drawn, dict(failures), end)
+            )
+    return summaries

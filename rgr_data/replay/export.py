@@ -1,0 +1,147 @@
+"""The replay export of one task, and the account of how it was selected."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from rgr_data.datasets.boxes import join_boxes
+from rgr_data.datasets.classes import Names, class_key, classes_in
+from rgr_data.datasets.coco_schema import SELECTION_FILE
+from rgr_data.datasets.dataset import Dataset, concatenate
+from rgr_data.datasets.export import fill_export
+from rgr_data.detector.file import DetectorFile
+from rgr_data.detector.labeller import WORTH_AN_ESTIMATE, Labeller
+from rgr_data.errors import InputError, listing, require_version
+from rgr_data.generation.pool import ClassPool
+from rgr_data.generation.source import ImageSource
+from rgr_data.progress import track
+from rgr_data.replay.verdicts import Order, Verdict, select
+from rgr_data.settings import DataSettings
+from rgr_data.text import read_json
+from rgr_data.workdir.files import write_json
+from rgr_data.workdir.layout import Workdir
+from rgr_data.workdir.step import Step
+
+SELECTION_VERSION = 1
+SCS_SETTINGS = {"eta", "match", "rival_score", "hard_share"}
+
+
+class ClassSummary(msgspec.Struct):
+    """How far a class got towards its quota."""
+
+    name: str
+    quota: int
+    tried: int
+    passed: int
+    hard: int
+    kept: int
+    rejections: dict[str, int]
+    ending: str | None = None
+    """Why no further image was tried, if not for want of need: "budget spent" or "no more images"."""
+
+
+class _Summaries(msgspec.Struct):
+    version: int
+    classes: list[ClassSummary]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """IGR on `old`'s classes; with a `stage` detector, on its classes too, and SCS in both directions."""
+
+    source: ImageSource
+    settings: DataSettings
+    workdir: Workdir
+    old: DetectorFile
+    stage: DetectorFile | None = None
+    classes: Names | None = None
+    """Replay only these of `old`'s classes."""
+
+    def step(self) -> Step:
+        orders = self._orders()
+        wanted = [(class_key(order.pool.class_name), order.pool.key, order.quota) for order in orders]
+        folder = self.workdir.place("exports", "replay", sorted(wanted), self._info())
+        return Step(folder, lambda scratch: self._build(orders, scratch))
+
+    def announce(self) -> None:
+        """Say what the work can cost at most, if images have to be drawn."""
+        orders = self._orders()
+        if any(order.pool.missing(range(min(order.quota, order.limit))) for order in orders):
+            missing = sum(len(order.pool.missing(range(order.limit))) for order in orders)
+            cost = self.source.prepare() * missing
+            if missing >= WORTH_AN_ESTIMATE:
+                cost += orders[0].owner.cost(missing * (2 if self.stage else 1))
+            cost.announce("at most")
+
+    def _orders(self) -> list[Order]:
+        replay, precision = self.settings.replay, self.settings.precision
+        old = Labeller(self.old, precision, self.workdir)
+        stage = Labeller(self.stage, precision, self.workdir) if self.stage else None
+        names = classes_in(self.old.classes, self.classes or self.old.classes)
+        orders = [Order(self._pool(name), replay.old_quota, replay, old, stage) for name in names]
+        if stage:
+            orders += [
+                Order(self._pool(name), replay.new_quota, replay, stage, old) for name in stage.file.classes
+            ]
+        return orders
+
+    def _pool(self, name: str) -> ClassPool:
+        return ClassPool(self.source, name, self.workdir)
+
+    def _info(self) -> dict[str, object]:
+        unread = set() if self.stage else SCS_SETTINGS | {"new_quota"}
+        return {
+            "settings": self.settings.replay.model_dump(exclude=unread),
+            "precision": self.settings.precision,
+            "detectors": {"old": self.old.digest, "stage": self.stage.digest if self.stage else None},
+        }
+
+    def _build(self, orders: list[Order], folder: Path) -> None:
+        parts, summaries, verdicts = [], [], {}
+        with track("Selecting replay", sum(order.limit for order in orders)) as advance:
+            for order in orders:
+                selection = select(order, advance)
+                parts.append(
+                    Dataset(order.owner.file.classes, selection.images, join_boxes(selection.labels))
+                )
+                summaries.append(_summarise(order, selection.verdicts))
+                verdicts[order.pool.class_name] = selection.verdicts
+        fill_export(concatenate(parts), folder, self._info())
+        content = {"version": SELECTION_VERSION, "classes": summaries, "images": verdicts}
+        write_json(folder / SELECTION_FILE, content, indent=0)
+
+
+def ending(limit: int, budget: int) -> str:
+    return "no more images" if limit < budget else "budget spent"
+
+
+def require_disjoint(old: DetectorFile, stage: DetectorFile) -> None:
+    if shared := classes_in(old.classes, stage.classes):
+        raise InputError(
+            f"{old.path} and {stage.path} share the classes {listing(shared)}. "
+            "SCS needs a stage detector that was trained on the new classes alone."
+        )
+
+
+def read_summaries(export: Path) -> list[ClassSummary]:
+    file = export / SELECTION_FILE
+    content = read_json(file, _Summaries, "a selection")
+    require_version(file, content.version, SELECTION_VERSION)
+    return content.classes
+
+
+def _summarise(order: Order, verdicts: Sequence[Verdict]) -> ClassSummary:
+    rejections = Counter(str(verdict.reason) for verdict in verdicts if verdict.verdict == "rejected")
+    return ClassSummary(
+        name=order.pool.class_name,
+        quota=order.quota,
+        tried=len(verdicts),
+        passed=len(verdicts) - rejections.total(),
+        hard=sum(verdict.hard for verdict in verdicts),
+        kept=sum(verdict.verdict in ("kept", "hard") for verdict in verdicts),
+        rejections=dict(rejections.most_common()),
+        ending=None if len(verdicts) < order.limit else ending(order.limit, order.budget),
+    )

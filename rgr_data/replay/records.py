@@ -1,0 +1,41 @@
+"""What `generate` leaves for `scs`, and `scs` for `rgr-train run`."""
+
+import time
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from rgr_data.datasets.classes import Names
+from rgr_data.workdir.layout import Workdir
+from rgr_data.workdir.ledger import Ledger
+
+R = TypeVar("R", bound=BaseModel)
+
+
+class GenerateRecord(BaseModel):
+    choices: dict[str, Any]
+    """By dotted key: the generator, the seed, and the replay settings given to `generate` itself."""
+
+
+class ScsRecord(BaseModel):
+    export: Path
+    digests: tuple[str, str]
+    """Of the old detector and the stage detector."""
+    classes: tuple[Names, Names]
+    choices: dict[str, Any]
+    """By dotted key: both detectors' paths, and every setting that the export depends on."""
+
+
+def remember(record: BaseModel, workdir: Workdir) -> None:
+    _ledger(type(record), workdir).add({f"{time.time_ns():020}": record.model_dump(mode="json")})
+
+
+def recall(kind: type[R], workdir: Workdir) -> list[R]:
+    """The records of that kind, latest first."""
+    entries = _ledger(kind, workdir).entries
+    return [kind.model_validate(entries[moment]) for moment in sorted(entries, reverse=True)]
+
+
+def _ledger(kind: type[BaseModel], workdir: Workdir) -> Ledger[dict[str, object]]:
+    return Ledger(workdir.decisions / kind.__name__.removesuffix("Record").lower(), dict[str, object])

@@ -1,0 +1,137 @@
+"""Try one class's images in order until its quota is settled or its budget is spent."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from rgr_data.datasets.boxes import Boxes
+from rgr_data.datasets.classes import class_positions
+from rgr_data.datasets.dataset import Image, Origin
+from rgr_data.detector.labeller import Labeller
+from rgr_data.generation.pool import ClassPool, Entry
+from rgr_data.progress import Advance
+from rgr_data.selection.igr import confident, igr_rejection
+from rgr_data.selection.quota import Quota
+from rgr_data.selection.scs import cross_iou, is_hard
+from rgr_data.settings import ReplaySettings
+
+SURPLUS = "quota full"
+DUPLICATE = "duplicate"
+
+
+class Verdict(msgspec.Struct, gc=False):
+    """What became of one image, as selection.json has it."""
+
+    number: int
+    file: str | None
+    """Its path in the pool."""
+    original: str | None
+    verdict: str = "rejected"
+    """kept, hard (kept, and hard by SCS), surplus (passed IGR, but the quota was full) or rejected."""
+    reason: str | None = None
+    score: float | None = None
+    """The lowest score of the prompted class, which eq. 1 compares with τ."""
+    iou: float | None = None
+    """What eq. 4 compares with η."""
+    hard: bool = False
+
+
+@dataclass(frozen=True)
+class Order:
+    """A request for one class's replay."""
+
+    pool: ClassPool
+    quota: int
+    settings: ReplaySettings
+    owner: Labeller
+    rival: Labeller | None = None
+
+    @property
+    def budget(self) -> int:
+        return self.settings.budget_for(self.quota)
+
+    @property
+    def limit(self) -> int:
+        """The budget, or all that the source has."""
+        return self.pool.limit(self.budget)
+
+
+@dataclass(frozen=True)
+class Selection:
+    verdicts: list[Verdict]
+    images: list[Image]
+    labels: list[Boxes]
+    """Per chosen image, in the owner's classes."""
+
+
+def select(order: Order, advance: Advance) -> Selection:
+    """`advance` counts up to the order's limit, and jumps over the images that were not needed."""
+    pool, limit = order.pool, order.limit
+    quota = Quota(order.quota, order.settings.hard_share if order.rival else 0)
+    verdicts: list[Verdict] = []
+    passed: dict[int, tuple[Entry, Boxes]] = {}
+    seen: set[str] = set()
+    taken = 0
+    while quota.open_places and taken < limit:
+        count = max(quota.open_places, pool.source.batch_size)
+        entries = pool.take(range(taken, min(taken + count, limit)), advance)
+        taken += len(entries)
+        for entry, (verdict, labels) in zip(entries, _judge(entries, order), strict=True):
+            # The rest of the batch is dropped, so that verdicts do not depend on the batch size.
+            if not quota.open_places:
+                break
+            if not verdict.reason and entry.digest in seen:
+                verdict.reason, verdict.hard = DUPLICATE, False
+            seen.add(entry.digest)
+            verdicts.append(verdict)
+            if not verdict.reason:
+                quota.offer(entry.number, verdict.hard)
+                passed[entry.number] = entry, labels
+    advance(limit - taken)
+    return _settle(pool, verdicts, passed, quota.chosen())
+
+
+def _settle(
+    pool: ClassPool, verdicts: list[Verdict], passed: dict[int, tuple[Entry, Boxes]], chosen: set[int]
+) -> Selection:
+    selection = Selection(verdicts, [], [])
+    for number, (entry, labels) in passed.items():
+        verdict = verdicts[number]
+        if number not in chosen:
+            verdict.verdict, verdict.reason = "surplus", SURPLUS
+            continue
+        verdict.verdict = "hard" if verdict.hard else "kept"
+        origin = Origin(pool.source.name, entry.prompt, entry.seed, verdict.verdict)
+        selection.images.append(msgspec.structs.replace(pool.image(entry), origin=origin))
+        selection.labels.append(labels)
+    return selection
+
+
+def _judge(entries: list[Entry], order: Order) -> list[tuple[Verdict, Boxes]]:
+    """IGR by the owner, then SCS by the rival on the images that passed."""
+    settings = order.settings
+    images = {entry.number: order.pool.image(entry) for entry in entries if not entry.failure}
+    labels = _boxes_above(settings.score_floor, order.owner, images)
+    (prompted,) = class_positions([order.pool.class_name], order.owner.file.classes)
+    verdicts = {
+        entry.number: Verdict(entry.number, None, entry.original, reason=entry.failure) for entry in entries
+    }
+    for number, boxes in labels.items():
+        verdict = verdicts[number]
+        verdict.file = images[number].name
+        verdict.reason = igr_rejection(boxes, prompted, settings.tau)
+        verdict.score = min(boxes["score"][boxes["label"] == prompted].tolist(), default=None)
+    if order.rival:
+        kept = {number: image for number, image in images.items() if not verdicts[number].reason}
+        for number, boxes in _boxes_above(settings.rival_score, order.rival, kept).items():
+            verdict = verdicts[number]
+            verdict.iou = cross_iou(labels[number], boxes, settings.match)
+            verdict.hard = is_hard(verdict.iou, settings.eta)
+    return [(verdict, labels.get(number, np.empty(0))) for number, verdict in verdicts.items()]
+
+
+def _boxes_above(score: float, labeller: Labeller, images: dict[int, Image]) -> dict[int, Boxes]:
+    boxes = confident(labeller.boxes(list(images.values())), score)
+    starts = np.searchsorted(boxes["image"], np.arange(len(images) + 1)).tolist()
+    return {number: boxes[starts[at] : starts[at + 1]] for at, number in enumerate(images)}

@@ -1,0 +1,42 @@
+"""Read the text and JSON files that users hand us."""
+
+import json
+import re
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from rgr_data.errors import InputError
+
+T = TypeVar("T")
+
+
+def read_text(path: Path) -> str:
+    """A file's text, from UTF-8 or UTF-16 with or without a byte order mark."""
+    try:
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+
+
+def read_json(path: Path, shape: type[T], what: str) -> T:
+    """A JSON file as `shape`. Unknown keys are skipped, and numbers may be written as strings."""
+    text = read_text(path)
+    try:
+        return msgspec.json.decode(text, type=shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path} is not {what}: {error}.") from error
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is not valid JSON: {error}{_surroundings(text, error)}.") from error
+
+
+def _surroundings(text: str, error: msgspec.DecodeError) -> str:
+    if not (found := re.search(r"\(byte (\d+)\)", str(error))):
+        return ""
+    position = len(text.encode()[: int(found[1])].decode(errors="ignore"))
+    line = text.count("\n", 0, position) + 1
+    return f", in line {line} near {' '.join(text[max(0, position - 40) : position + 20].split())!r}"

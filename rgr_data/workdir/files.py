@@ -1,0 +1,45 @@
+"""Write files so that no reader ever sees half of one."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import msgspec
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a free name beside `path`, and rename it to `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid4().hex}.partial")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def to_json(value: object, indent: int = 2) -> bytes:
+    data = msgspec.json.encode(value, enc_hook=str)
+    return msgspec.json.format(data, indent=indent) if indent else data
+
+
+def write_json(path: Path, value: object, indent: int = 2) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(to_json(value, indent))
+
+
+def copy_file(source: Path, target: Path) -> None:
+    with replacing(target) as scratch:
+        shutil.copyfile(source, scratch)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Give `source`'s content a second name: a hard link where the file system allows one."""
+    try:
+        # Linking a symbolic link would link the pointer, which breaks when the folder moves.
+        target.hardlink_to(source.resolve() if source.is_symlink() else source)
+    except OSError:
+        copy_file(source, target)

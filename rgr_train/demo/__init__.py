@@ -1,0 +1,1 @@
+"""The whole method on drawn shapes, in a few minutes."""

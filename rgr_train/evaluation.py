@@ -1,0 +1,95 @@
+"""`rgr-train eval`."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from rgr_data import (
+    Dataset,
+    DataSettings,
+    DetectorFile,
+    InputError,
+    Labeller,
+    Workdir,
+    classes_in,
+    classes_not_in,
+    is_ground_truth,
+    listing,
+    open_detector,
+    parse_classes,
+    read_dataset,
+    read_results,
+    require_classes,
+    require_unseen,
+)
+from rgr_train.metrics.summary import Metrics, measure, task_groups
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    dataset: Path | str,
+    settings: DataSettings | None = None,
+    *,
+    checkpoint: Path | str | None = None,
+    predictions: Path | str | None = None,
+    split: str | None = None,
+    classes: str | Sequence[str] | None = None,
+    allow_seen: bool = False,
+) -> Metrics:
+    """Score a checkpoint, or a COCO results file that uses the dataset's ids.
+
+    With `classes`, only these count, on the images that have one of them.
+    """
+    if (checkpoint is None) == (predictions is None):
+        raise InputError("Give either --checkpoint or --predictions.")
+    settings = settings or DataSettings()
+    workdir = Workdir(settings.workdir)
+    whole = ground_truth(read_dataset(dataset, split, purpose="test", workdir=workdir))
+    truth, shown = whole, whole.has_boxes() | True
+    if classes is not None:
+        truth = whole.with_classes(require_classes(parse_classes(classes), whole.classes, whole.name))
+        shown = truth.has_boxes()
+    if predictions is not None:
+        return measure(_not_empty(truth.subset(shown)), read_results(Path(predictions), whole).subset(shown))
+    detector = open_detector(Path(checkpoint or ""), workdir)
+    truth = _not_empty(_within_reach(truth.subset(shown), detector))
+    if not allow_seen:
+        advice = "Evaluate on other images, or pass --allow-seen."
+        require_unseen(
+            truth, detector.trained_on, f"among those that {detector.path.name} was trained on", advice
+        )
+    labeller = Labeller(detector, settings.precision, workdir)
+    labeller.announce(truth)
+    return measure(truth, labeller.label(truth), task_groups(detector.tasks))
+
+
+def ground_truth(data: Dataset) -> Dataset:
+    """`data` without pseudo-labels: a detector's own boxes are no measure of it."""
+    true = is_ground_truth(data.boxes)
+    if not true.all():
+        log.warning("The %d pseudo-labels of %s are left out of evaluation.", (~true).sum(), data.name)
+    return data.with_boxes(data.boxes[true])
+
+
+def _within_reach(truth: Dataset, detector: DetectorFile) -> Dataset:
+    """The detector's classes. Images whose objects are all of other classes belong to a later task."""
+    if not (known := classes_in(detector.classes, truth.classes)):
+        raise InputError(
+            f"{truth.name} has none of the classes of {detector.path.name}: {listing(detector.classes)}."
+        )
+    narrowed = truth.with_classes(known)
+    kept = narrowed.has_boxes() | ~truth.has_boxes()
+    if unknown := classes_not_in(truth.classes_with_boxes, known):
+        log.info(
+            "Left out: %s, which the detector lacks, and %d images of only those.",
+            listing(unknown),
+            (~kept).sum(),
+        )
+    return narrowed.subset(kept)
+
+
+def _not_empty(truth: Dataset) -> Dataset:
+    if not len(truth.boxes):
+        raise InputError(f"{truth.name} has no ground truth for {listing(truth.classes) or 'any class'}.")
+    return truth

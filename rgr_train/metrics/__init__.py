@@ -1,0 +1,1 @@
+"""Average precision, from boxes alone."""

@@ -1,0 +1,44 @@
+"""COCO's average precision, by hotcoco, whose figures are those of pycocotools."""
+
+from dataclasses import dataclass
+
+import hotcoco
+import numpy as np
+
+from rgr_data import Dataset, Floats, to_xywh
+
+SUMMARY_NAMES = "ap ap50 ap75 ap_small ap_medium ap_large ar1 ar10 ar100 ar_small ar_medium ar_large".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True)
+class CocoScores:
+    per_class: Floats
+    """AP over IoU 0.5 to 0.95, at 0.5 and at 0.75: (classes, 3), NaN for a class without objects."""
+    summary: dict[str, float | None]
+    """The twelve figures that pycocotools prints."""
+
+
+def coco_scores(truth: Dataset, detections: Dataset) -> CocoScores:
+    boxes, found = truth.boxes, detections.boxes
+    reference = hotcoco.COCO.from_arrays(
+        [{"id": n, "width": image.width, "height": image.height} for n, image in enumerate(truth.images, 1)],
+        [{"id": n, "name": name} for n, name in enumerate(truth.classes, 1)],
+        boxes["image"] + 1,
+        boxes["label"] + 1,
+        to_xywh(boxes["xyxy"]),
+        # COCO has no difficult objects, but it treats one outside every range of area just that way.
+        area=np.where(boxes["difficult"], -1, boxes["area"]),
+        iscrowd=boxes["crowd"].astype(np.int64),
+    )
+    rows = np.column_stack([found["image"] + 1, to_xywh(found["xyxy"]), found["score"], found["label"] + 1])
+    evaluation = hotcoco.COCOeval(reference, reference.load_res(rows), "bbox")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summary_lines()
+    # The axes are IoU, recall, class, range of area and number of detections; -1 marks no objects.
+    precision = np.asarray((evaluation.eval or {})["precision"])[:, :, :, 0, -1].mean(axis=1)
+    per_class = np.column_stack([precision.mean(axis=0), precision[0], precision[5]])
+    stats = [100 * float(value) if value >= 0 else None for value in evaluation.stats]
+    return CocoScores(
+        np.where(per_class < 0, np.nan, 100 * per_class), dict(zip(SUMMARY_NAMES, stats, strict=True))
+    )

@@ -1,0 +1,71 @@
+"""All metrics of one set of detections: overall, per class and per group of classes."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import msgspec
+import numpy as np
+
+from rgr_data import Dataset, Names, class_positions
+from rgr_train.metrics.coco import coco_scores
+from rgr_train.metrics.voc import Matching
+
+
+class Scores(msgspec.Struct, frozen=True):
+    """From 0 to 100. None where there is no test object; such a class is left out of every mean."""
+
+    voc07_map: float | None
+    voc_area_map: float | None
+    coco_ap: float | None
+    coco_ap50: float | None
+    coco_ap75: float | None
+    objectness_ap: float | None
+    """11-point AP at IoU 0.5 with class names ignored."""
+    objects: int
+
+
+class Metrics(Scores, frozen=True):
+    """The scores over all classes, and their parts."""
+
+    images: int
+    per_class: dict[str, Scores]
+    groups: dict[str, Scores]
+    """`all`, and for a detector of several tasks `old`, `new`, `task 1`, `task 2` and so on."""
+    coco: dict[str, float | None]
+
+
+def task_groups(tasks: Sequence[Names]) -> dict[str, Names]:
+    """Old classes are those of the first task, and new ones all later ones."""
+    if len(tasks) < 2:
+        return {}
+    each = {f"task {number}": task for number, task in enumerate(tasks, 1)}
+    return {"old": tasks[0], "new": sum(tasks[1:], ()), **each}
+
+
+def measure(truth: Dataset, detections: Dataset, groups: Mapping[str, Names] | None = None) -> Metrics:
+    """Score detections on the same images as `truth`, for `truth`'s classes."""
+    detections = detections.with_classes(truth.classes)
+    named = Matching.of(truth.boxes, detections.boxes, by_class=True)
+    unnamed = Matching.of(truth.boxes, detections.boxes, by_class=False)
+    coco = coco_scores(truth, detections)
+    curves = [named.of_class(label) for label in range(len(truth.classes))]
+    rows = [
+        (c.eleven_point(), c.area(), *row) for c, row in zip(curves, coco.per_class.tolist(), strict=True)
+    ]
+    table = np.array(rows, dtype=np.float64).reshape(-1, 5)
+
+    def scores(classes: Sequence[str]) -> Scores:
+        labels = [label for label in class_positions(classes, truth.classes) if label >= 0]
+        columns = (column[~np.isnan(column)] for column in table[labels].T)
+        voc07, area, ap, ap50, ap75 = (fmean(column) if len(column) else None for column in columns)
+        objectness = unnamed.of_objects(labels)
+        return Scores(voc07, area, ap, ap50, ap75, objectness.eleven_point(), objectness.objects)
+
+    overall = scores(truth.classes)
+    return Metrics(
+        **msgspec.structs.asdict(overall),
+        images=len(truth),
+        per_class={name: scores([name]) for name in truth.classes},
+        groups={**{name: scores(classes) for name, classes in (groups or {}).items()}, "all": overall},
+        coco=coco.summary,
+    )

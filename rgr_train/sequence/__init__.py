@@ -1,0 +1,1 @@
+"""A sequence of tasks, learned by one or more methods."""

@@ -1,0 +1,114 @@
+"""Which classes are learned when, and which images and labels each task may see."""
+
+import logging
+import re
+from dataclasses import dataclass
+
+from rgr_data import (
+    Dataset,
+    DetectorFile,
+    InputError,
+    Names,
+    Workdir,
+    classes_in,
+    classes_not_in,
+    listing,
+    open_detector,
+    parse_classes,
+    require_classes,
+    require_disjoint,
+)
+from rgr_train.settings import RunSettings
+
+log = logging.getLogger(__name__)
+
+MIN_REPLAY_CAP = 2000
+REPLAY_PER_REAL_IMAGE = 4
+
+
+@dataclass(frozen=True)
+class Curriculum:
+    """With `old`, the first task is all that it knows, and is not trained again."""
+
+    tasks: tuple[Names, ...]
+    train: Dataset
+    test: Dataset
+    scored: Names
+    """The classes whose test labels are complete."""
+    listed: bool
+    """The tasks were listed, as in an experiment. Otherwise the whole dataset is one new task."""
+    old: DetectorFile | None = None
+    stage: DetectorFile | None = None
+
+    def seen(self, task: int) -> Names:
+        return sum(self.tasks[: task + 1], ())
+
+    def training_data(self, task: int) -> Dataset:
+        """No other task's labels, unless the user brought boxes of old classes with their new data."""
+        return self.train.task(self.tasks[task]) if self.listed else self.train.with_classes(self.seen(task))
+
+    def test_data(self, task: int) -> Dataset:
+        classes = classes_in(self.seen(task), self.scored)
+        return self.test.task(classes) if self.listed else self.test.with_classes(classes)
+
+    @property
+    def replay_cap(self) -> int | None:
+        """Keeps a detector of many classes from swamping a small dataset with replay."""
+        return None if self.listed else max(MIN_REPLAY_CAP, REPLAY_PER_REAL_IMAGE * len(self.train))
+
+
+def listed_tasks(settings: RunSettings, train: Dataset) -> tuple[Names, ...]:
+    """The tasks that the settings name, if any."""
+    if settings.protocol:
+        first, size = map(int, re.split("[-+]", settings.protocol))
+        classes = train.classes_with_boxes
+        if first >= len(classes):
+            raise InputError(
+                f"Protocol {settings.protocol} leaves no new class: {train.name} has {len(classes)}."
+            )
+        return (classes[:first], *(classes[at : at + size] for at in range(first, len(classes), size)))
+    tasks = tuple(parse_classes(spec) for spec in settings.tasks)
+    for number, task in enumerate(tasks):
+        if repeated := classes_in(task, sum(tasks[:number], ())):
+            raise InputError(f"The class '{repeated[0]}' is in more than one task.")
+    return tasks
+
+
+def build_curriculum(settings: RunSettings, train: Dataset, test: Dataset, workdir: Workdir) -> Curriculum:
+    listed = listed_tasks(settings, train)
+    if not (listed or settings.old):
+        raise InputError("Give the detector to teach with --old, or set 'tasks' or 'protocol' in rgr.toml.")
+    old = open_detector(settings.old, workdir) if settings.old else None
+    new = _after(old, listed or (classes_not_in(train.classes_with_boxes, old.classes),)) if old else listed
+    new = tuple(require_classes(task, train.classes_with_boxes, train.name) for task in new)
+    tasks = (old.classes, *new) if old else new
+    scored = sum((*listed, *new), ()) + (old.classes if old and settings.old_labels_complete else ())
+    if old and not listed and (known := classes_in(train.classes_with_boxes, old.classes)):
+        log.info("The boxes of the old classes %s are trained on too.", listing(known))
+    stage = _stage(open_detector(settings.stage, workdir), old, tasks) if settings.stage else None
+    return Curriculum(tasks, train, test, scored, bool(listed), old, stage)
+
+
+def _after(old: DetectorFile, tasks: tuple[Names, ...]) -> tuple[Names, ...]:
+    """The tasks that `old` has not learned."""
+    left = tuple(task for task in tasks if classes_not_in(task, old.classes))
+    if not left:
+        raise InputError(f"There is nothing new to learn: {old.path} knows all the classes already.")
+    for task in left:
+        if known := classes_in(task, old.classes):
+            raise InputError(
+                f"{old.path} knows {listing(known)} but not the rest of that task, {listing(task)}."
+            )
+    return left
+
+
+def _stage(stage: DetectorFile, old: DetectorFile | None, tasks: tuple[Names, ...]) -> DetectorFile:
+    if old:
+        require_disjoint(old, stage)
+    if len(tasks) < 2 or not same_classes(stage.classes, tasks[1]):
+        raise InputError(f"The stage detector {stage.path} has {listing(stage.classes)}: not the next task.")
+    return stage
+
+
+def same_classes(a: Names, b: Names) -> bool:
+    return not (classes_not_in(a, b) or classes_not_in(b, a))

@@ -1,0 +1,185 @@
+"""The five methods, as steps. A step that several methods need is one node.
+
+finetune   train on the task's real labels
+pseudo     ... with the old detector's boxes added
+igr        ... and replay of the old classes
+rgr        ... and replay of the new ones, both chosen by SCS with a stage detector
+joint      train once on the labels of all tasks
+"""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from rgr_data import (
+    Cost,
+    Dataset,
+    InputError,
+    Labeller,
+    Names,
+    Step,
+    Workdir,
+    concatenate,
+    export_step,
+    open_detector,
+    pseudo_label_step,
+    read_dataset,
+    seconds_per_image,
+    write_json,
+)
+from rgr_train.metrics.summary import measure, task_groups
+from rgr_train.sequence.curriculum import Curriculum
+from rgr_train.sequence.graph import Node
+from rgr_train.sequence.replay import Replayer
+from rgr_train.settings import Method, RunSettings
+from rgr_train.training.job import MODEL_FILE, Job, training_cost
+
+METRICS_FILE = "metrics.json"
+REPLAYING = ("igr", "rgr")
+
+
+class Methods:
+    """Tasks count from 0 here, and from 1 in titles."""
+
+    def __init__(
+        self, curriculum: Curriculum, settings: RunSettings, workdir: Workdir, replayer: Replayer | None
+    ) -> None:
+        self.curriculum = curriculum
+        self.settings = settings
+        self.workdir = workdir
+        self.replayer = replayer
+        self.last = len(curriculum.tasks) - 1
+        self._architecture = curriculum.old.architecture if curriculum.old else settings.detector
+        self._nodes: dict[str, Node] = {}
+        self._read: Callable[[Path], Dataset] = cache(lambda export: read_dataset(export, workdir=workdir))
+        self._training_data = cache(curriculum.training_data)
+
+    def detector(self, method: Method, task: int) -> Node | Path:
+        """The detector that `method` has after `task`."""
+        if method == "joint":
+            return self._joint()
+        if task == 0:
+            old = self.curriculum.old
+            return old.path if old else self._fresh("Train the base detector", self.curriculum.tasks[0], 0)
+        old = self.detector(method, task - 1)
+        exports = [self._real(task) if method == "finetune" else self._pseudo(method, task, old)]
+        images = len(self._training_data(task))
+        if self.replayer and (replay := self.replay(method, task)):
+            exports.append(replay)
+            images += sum(self.replayer.quotas(task, method == "rgr").values())
+
+        def make(old: Path, *exports: Path) -> Step:
+            start = open_detector(old, self.workdir)
+            data = concatenate([self._read(export) for export in exports])
+            return Job(
+                data, (*start.tasks, self.curriculum.tasks[task]), start, self.settings, self.workdir
+            ).step()
+
+        return self._training(f"Train {method} on task {task + 1}", make, (old, *exports), images)
+
+    def replay(self, method: Method, task: int) -> Node | None:
+        if method not in REPLAYING or task == 0 or not (replayer := self.replayer):
+            return None
+        old = self.detector(method, task - 1)
+        detectors = (old, self._stage(task, old)) if method == "rgr" else (old,)
+        tries = sum(replayer.tries(task, method == "rgr").values())
+        return self._node(
+            f"Select {method}'s replay for task {task + 1}",
+            lambda *paths: replayer.step(task, *paths),
+            detectors,
+            lambda: self._detection_cost(tries * len(detectors)),
+        )
+
+    def evaluation(self, method: Method, task: int) -> Node | None:
+        """None where no class seen so far has complete test labels."""
+        truth = self.curriculum.test_data(task)
+        if not len(truth.boxes):
+            return None
+        groups = task_groups(self.curriculum.tasks[: task + 1])
+
+        def make(path: Path) -> Step:
+            labeller = Labeller(open_detector(path, self.workdir), self.settings.precision, self.workdir)
+            inputs = labeller.file.digest, self.settings.precision, truth.key, groups
+            return Step(
+                self.workdir.place("evaluations", "metrics", inputs),
+                lambda folder: write_json(
+                    folder / METRICS_FILE, measure(truth, labeller.label(truth), groups)
+                ),
+            )
+
+        title = f"Evaluate {method} after task {task + 1}" if task else "Evaluate the base detector"
+        inputs = (self.detector(method, task),)
+        return self._node(title, make, inputs, lambda: self._detection_cost(len(truth)), METRICS_FILE)
+
+    def _real(self, task: int) -> Node:
+        return self._node(
+            f"Export task {task + 1}", lambda: export_step(self._training_data(task), self.workdir)
+        )
+
+    def _pseudo(self, method: Method, task: int, old: Node | Path) -> Node:
+        def make(export: Path, old: Path) -> Step:
+            return pseudo_label_step(
+                self._read(export), open_detector(old, self.workdir), self.settings, self.workdir
+            )
+
+        # All methods start the second task from the same detector.
+        title = f"Pseudo-label task {task + 1}" + (f" for {method}" if task > 1 else "")
+        images = len(self._training_data(task))
+        return self._node(title, make, (self._real(task), old), lambda: self._detection_cost(images))
+
+    def _stage(self, task: int, old: Node | Path) -> Node | Path:
+        curriculum, title = self.curriculum, f"Train the stage detector of task {task + 1}"
+        if curriculum.stage and task == 1:
+            return curriculum.stage.path
+        if not curriculum.old:
+            return self._fresh(title, curriculum.tasks[task], task)
+
+        # The user's own detector may have a backbone for which we know no weights, so start from it.
+        def make(old: Path, export: Path) -> Step:
+            start = open_detector(old, self.workdir)
+            return Job(
+                self._read(export), (curriculum.tasks[task],), start, self.settings, self.workdir
+            ).step()
+
+        return self._training(title, make, (old, self._real(task)), len(self._training_data(task)))
+
+    def _joint(self) -> Node:
+        curriculum = self.curriculum
+        data = curriculum.train.task(curriculum.seen(self.last))
+        if not curriculum.listed or data.classes_with_boxes != data.classes:
+            raise InputError(
+                "The method joint needs the labels of every class, and their 'tasks' in rgr.toml."
+            )
+        export = self._node("Export all tasks", lambda: export_step(data, self.workdir))
+        return self._training("Train joint", self._from_backbone(curriculum.tasks), (export,), len(data))
+
+    def _fresh(self, title: str, classes: Names, task: int) -> Node:
+        return self._training(
+            title, self._from_backbone((classes,)), (self._real(task),), len(self._training_data(task))
+        )
+
+    def _from_backbone(self, tasks: tuple[Names, ...]) -> Callable[[Path], Step]:
+        settings = self.settings.model_copy(update={"detector": self._architecture})
+        return lambda export: Job(self._read(export), tasks, None, settings, self.workdir).step()
+
+    def _training(
+        self, title: str, make: Callable[..., Step], inputs: tuple[Node | Path, ...], images: int
+    ) -> Node:
+        def cost() -> Cost:
+            return training_cost(images, self._architecture, self.settings, self.workdir)
+
+        return self._node(title, make, inputs, cost, MODEL_FILE)
+
+    def _detection_cost(self, images: int) -> Cost:
+        return Cost(images * seconds_per_image(self._architecture, self.settings.precision, self.workdir))
+
+    def _node(
+        self,
+        title: str,
+        make: Callable[..., Step],
+        inputs: tuple[Node | Path, ...] = (),
+        cost: Callable[[], Cost] = Cost,
+        file: str = "",
+    ) -> Node:
+        """Equal titles mean the same step."""
+        return self._nodes.setdefault(title, Node(title, make, inputs, cost, file))

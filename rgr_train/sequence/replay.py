@@ -1,0 +1,87 @@
+"""The replay of a run: its source, its size and its cost."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rgr_data import (
+    ClassPool,
+    Cost,
+    ImageSource,
+    Replay,
+    ScsRecord,
+    Step,
+    Workdir,
+    open_detector,
+    read_summaries,
+    revised,
+)
+from rgr_train.sequence.curriculum import Curriculum
+from rgr_train.sequence.inheritance import differences
+from rgr_train.settings import RunSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Replayer:
+    source: ImageSource
+    curriculum: Curriculum
+    settings: RunSettings
+    workdir: Workdir
+    record: ScsRecord | None
+    """The `scs` export that the run carries on from."""
+
+    def step(self, task: int, old: Path, stage: Path | None = None) -> Step:
+        rival = open_detector(stage, self.workdir) if stage else None
+        replay = Replay(self.source, self.settings, self.workdir, open_detector(old, self.workdir), rival)
+        step = uncapped = replay.step()
+        cap, capped = self.curriculum.replay_cap, self._capped(task, bool(stage))
+        within_cap = cap and step.done and sum(row.kept for row in read_summaries(step.folder)) <= cap
+        if capped.replay != self.settings.replay and not within_cap:
+            quotas = capped.replay.old_quota, capped.replay.new_quota
+            log.info("Replay is capped at %d images: %d per old class and %d per new one.", cap, *quotas)
+            step = replace(replay, settings=capped).step()
+        if self.record and stage and task == 1:
+            if step.folder.name == self.record.export.name:
+                log.info("Replay is the export that `scs` wrote: %s", step.folder)
+            else:
+                reason = (
+                    differences(self.settings, self.record) if step is uncapped else "it exceeds that cap"
+                )
+                log.info("Ignoring the scs export %s: %s.", self.record.export, reason)
+        return step
+
+    def quotas(self, task: int, with_stage: bool) -> dict[str, int]:
+        """Per class, how many images the task replays at most."""
+        quotas = self._quotas(self._capped(task, with_stage), task, with_stage)
+        return {name: self._pool(name).limit(quota) for name, quota in quotas.items()}
+
+    def tries(self, task: int, with_stage: bool) -> dict[str, int]:
+        """Per class, how many images it tries at most."""
+        quotas = self._quotas(self._capped(task, with_stage), task, with_stage)
+        return {
+            name: self._pool(name).limit(self.settings.replay.budget_for(q)) for name, q in quotas.items()
+        }
+
+    def drawing_cost(self, tries: dict[str, int]) -> Cost:
+        """This loads the generator if it may be needed, and so checks it."""
+        missing = sum(len(self._pool(name).missing(range(count))) for name, count in tries.items())
+        return self.source.prepare() * missing if missing else Cost()
+
+    def _pool(self, name: str) -> ClassPool:
+        return ClassPool(self.source, name, self.workdir)
+
+    def _quotas(self, settings: RunSettings, task: int, with_stage: bool) -> dict[str, int]:
+        old = dict.fromkeys(self.curriculum.seen(task - 1), settings.replay.old_quota)
+        return old | dict.fromkeys(
+            self.curriculum.tasks[task] if with_stage else (), settings.replay.new_quota
+        )
+
+    def _capped(self, task: int, with_stage: bool) -> RunSettings:
+        cap, replay = self.curriculum.replay_cap, self.settings.replay
+        total = sum(self._quotas(self.settings, task, with_stage).values())
+        if not cap or total <= cap:
+            return self.settings
+        quotas = {"replay.old_quota": replay.old_quota, "replay.new_quota": replay.new_quota}
+        return revised(self.settings, {key: quota * cap // total for key, quota in quotas.items()})

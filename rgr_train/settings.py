@@ -1,0 +1,114 @@
+"""The settings of rgr-train, which extend those of rgr-data."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from rgr_data import Architecture, ClassSpec, DataSettings, FilePath, Fraction, HubIdOrPath, Section, merged
+from rgr_train.presets import PRESETS
+
+Method = Literal["finetune", "pseudo", "igr", "rgr", "joint"]
+
+
+def _split_commas(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+class TrainingSettings(Section):
+    """How one detector is trained. The defaults are the paper's."""
+
+    weights: HubIdOrPath | None = None
+    """The backbone's starting weights: hub id, file, or "random". Unset: torchvision's from ImageNet."""
+    trainable_stages: Annotated[int, Field(ge=0, le=5)] = 3
+    """How many of the backbone's stages learn, counted from the last; 5 includes the stem."""
+    epochs: PositiveInt = 12
+    """Passes over the images."""
+    batch_size: PositiveInt = 8
+    """Images per step, over all processes together."""
+    optimizer: Literal["sgd", "adamw"] = "sgd"
+    """SGD with momentum 0.9, or AdamW."""
+    rate: PositiveFloat = 0.01
+    """Learning rate when starting from a backbone."""
+    later_rate: PositiveFloat = 0.005
+    """Learning rate when starting from a detector."""
+    backbone_rate_factor: PositiveFloat = 1
+    """The backbone's rate, as a multiple of the heads'."""
+    weight_decay: NonNegativeFloat = 1e-4
+    """The optimizer's weight decay."""
+    warmup_steps: NonNegativeInt = 500
+    """Steps of linear warm-up; never more than a tenth of all."""
+    schedule: Literal["steps", "cosine"] = "steps"
+    """The rate falls tenfold after 8/12 and 11/12 of the steps, or along a cosine."""
+    max_gradient_norm: PositiveFloat | None = None
+    """Clip gradients to this norm. Unset: no clipping."""
+    save_seconds: NonNegativeFloat = 120
+    """Seconds between the saves from which an interrupted training resumes."""
+
+
+class LossWeights(Section):
+    """The λ of eq. 6: how much a synthetic image's losses count."""
+
+    rpn: Fraction = 0.5
+    """For both losses of the proposal network."""
+    cls: Fraction = 1
+    """For the box head's classification."""
+    reg: Fraction = 0.5
+    """For the box head's regression."""
+
+
+class TrainSettings(DataSettings):
+    """Everything that one training reads."""
+
+    preset: Literal["paper", "light"] = "paper"
+    """The values that [detector] and [training] start from. light is for a CPU."""
+    detector: Architecture = Architecture()
+    training: TrainingSettings = TrainingSettings()
+    loss: LossWeights = LossWeights()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _start_from_preset(cls, values: Any) -> Any:
+        return (
+            merged(PRESETS.get(str(values.get("preset")), {}), values) if isinstance(values, dict) else values
+        )
+
+
+class RunSettings(TrainSettings):
+    """Everything in rgr.toml."""
+
+    data: FilePath | None = None
+    """The labelled dataset: a VOC folder, a COCO folder or file, or an export."""
+    train_split: str | None = None
+    """Its split to train on. Unset: trainval if it also has test, else train."""
+    test_data: FilePath | None = None
+    """A separate dataset to evaluate on."""
+    test_split: str | None = None
+    """The split to evaluate on. Unset: test or val; without either, a fifth of the images."""
+    tasks: tuple[ClassSpec, ...] = ()
+    """The classes of each task, in order. Unset: one task, of the classes that `old` lacks."""
+    protocol: Annotated[str, Field(pattern=r"^[1-9]\d*[-+][1-9]\d*$")] | None = None
+    """Tasks as A-B: the dataset's first A classes, then B at a time."""
+    methods: Annotated[tuple[Method, ...], BeforeValidator(_split_commas), Field(min_length=1)] = ("rgr",)
+    """Any of finetune, pseudo, igr, rgr and joint."""
+    old: FilePath | None = None
+    """The detector to teach. Unset: one is trained on the first task."""
+    stage: FilePath | None = None
+    """A detector of the next task's classes alone. Unset: one is trained."""
+    old_labels_complete: bool = False
+    """The test images label every object of `old`'s classes, so these get an AP."""
+    overlap: Literal["refuse", "drop"] = "refuse"
+    """Test images that are also trained on stop the run, or are left out of evaluation."""
+
+    @model_validator(mode="after")
+    def _one_way_to_name_tasks(self) -> Self:
+        if self.tasks and self.protocol:
+            raise ValueError("Set either 'tasks' or 'protocol', not both")
+        return self

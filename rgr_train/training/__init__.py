@@ -1,0 +1,1 @@
+"""One training: from exports and a starting point to a checkpoint."""

@@ -1,0 +1,32 @@
+"""Which images each step trains on. It follows from the seed alone, so any step can be resumed."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rgr_data import Dataset
+
+
+class Pick(NamedTuple):
+    image: int
+    flip: bool
+
+
+def steps_per_epoch(images: int, batch_size: int) -> int:
+    return math.ceil(images / batch_size)
+
+
+def epoch_batches(data: Dataset, batch_size: int, seed: int, epoch: int) -> Iterator[list[Pick]]:
+    """Every image once, in full batches; a few are repeated to fill the last.
+
+    Upright images go together, because a batch is padded to its tallest and its widest image.
+    """
+    random = np.random.default_rng([seed, epoch])
+    steps = steps_per_epoch(len(data), batch_size)
+    order = np.resize(random.permutation(len(data)), steps * batch_size)
+    upright = np.array([image.height > image.width for image in data.images])
+    order = order[np.argsort(upright[order], kind="stable")]
+    for batch in random.permutation(order.reshape(steps, batch_size)):
+        yield list(map(Pick, batch.tolist(), (random.random(batch_size) < 0.5).tolist()))

@@ -1,0 +1,99 @@
+"""`rgr-train fit`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rgr_data import (
+    Dataset,
+    InputError,
+    Names,
+    Workdir,
+    classes_not_in,
+    concatenate,
+    copy_file,
+    is_ground_truth,
+    is_ignored,
+    is_main_process,
+    open_detector,
+    parse_classes,
+    read_dataset,
+    require_classes,
+    require_no_old_labels,
+)
+from rgr_train.settings import TrainSettings
+from rgr_train.training.job import MODEL_FILE, Job, training_cost
+
+
+@dataclass(frozen=True)
+class FitResult:
+    checkpoint: Path
+    tasks: tuple[Names, ...]
+    real_images: int
+    synthetic_images: int
+
+
+def fit(
+    exports: Sequence[Path | str] | Path | str,
+    out: Path | str,
+    settings: TrainSettings | None = None,
+    *,
+    old: Path | str | None = None,
+    classes: str | Sequence[str] | None = None,
+    keep_old_labels: bool = False,
+) -> FitResult:
+    """Train one detector on all of `exports`, and write it to `out`.
+
+    With `old`, training starts from that detector and appends the classes it lacks. With `classes`,
+    real images count only if they have one of these, and keep only these classes' ground truth.
+    """
+    settings, out = settings or TrainSettings(), Path(out)
+    workdir = Workdir(settings.workdir)
+    paths = [exports] if isinstance(exports, Path | str) else exports
+    data = concatenate([read_dataset(path, workdir=workdir) for path in paths])
+    names = data.classes_with_boxes
+    if classes is not None:
+        names = require_classes(parse_classes(classes), names, data.name)
+        data = _only_task(data, names)
+    if is_ignored(data.boxes).all():
+        raise InputError(f"{data.name} has no boxes to train on.")
+    _require_replaceable(out, old, workdir)
+    start = open_detector(old, workdir) if old else None
+    if start and not keep_old_labels:
+        require_no_old_labels(data, start)
+    new = classes_not_in(names, start.classes if start else ())
+    tasks = (start.tasks if start else ()) + ((new,) if new else ())
+    step = Job(data, tasks, start, settings, workdir).step()
+    if not step.done:
+        training_cost(
+            len(data), start.architecture if start else settings.detector, settings, workdir
+        ).announce()
+    trained = step.run() / MODEL_FILE
+    if is_main_process():
+        copy_file(trained, out)
+    synthetic = sum(image.origin is not None for image in data.images)
+    return FitResult(out, tasks, len(data) - synthetic, synthetic)
+
+
+def _only_task(data: Dataset, classes: Names) -> Dataset:
+    synthetic = np.array([image.origin is not None for image in data.images])
+    of_task = data.is_of(classes)
+    wanted = synthetic | data.with_boxes(data.boxes[of_task]).has_boxes()
+    return data.with_boxes(data.boxes[of_task | ~is_ground_truth(data.boxes)]).subset(wanted)
+
+
+def _require_replaceable(out: Path, old: Path | str | None, workdir: Workdir) -> None:
+    if blocker := next((parent for parent in out.absolute().parents if parent.is_file()), None):
+        raise InputError(f"Cannot write {out}: {blocker} is a file.")
+    if not out.exists():
+        return
+    if old and Path(old).exists() and out.samefile(old):
+        raise InputError(f"{out} is the old detector. Write the new one to another file.")
+    try:
+        open_detector(out, workdir)
+    except InputError as error:
+        raise InputError(
+            f"{out} exists and is not a checkpoint that RGR wrote. Give another --out."
+        ) from error

@@ -1,0 +1,29 @@
+"""Give a trained detector other classes."""
+
+from dataclasses import replace
+
+import torch
+
+from rgr_data import Checkpoint, Names, class_positions
+
+PREDICTOR = "roi_heads.box_predictor"
+# Fast R-CNN's initial deviations: small, so that a new class barely moves the old classes' scores.
+NEW_ROW_STD = {"cls_score": 0.01, "bbox_pred": 0.001}
+
+
+def with_tasks(checkpoint: Checkpoint, tasks: tuple[Names, ...], seed: int) -> Checkpoint:
+    """The detector with a head for `tasks`. The background and known classes keep their rows exactly."""
+    rows = torch.tensor([-1, *class_positions(sum(tasks, ()), checkpoint.classes)]) + 1
+    new = rows == 0
+    new[0] = False
+    generator = torch.Generator().manual_seed(seed)
+    state = dict(checkpoint.state)
+    for layer, std in NEW_ROW_STD.items():
+        names = f"{PREDICTOR}.{layer}.weight", f"{PREDICTOR}.{layer}.bias"
+        weight, bias = (state[name].unflatten(0, (len(checkpoint.classes) + 1, -1))[rows] for name in names)
+        # All rows of a class-agnostic regressor are the same, so a new class has the right one already.
+        if not (layer == "bbox_pred" and checkpoint.architecture.class_agnostic):
+            weight[new] = std * torch.randn(weight[new].shape, generator=generator)
+            bias[new] = 0
+        state.update(zip(names, (weight.flatten(0, 1), bias.flatten()), strict=True))
+    return replace(checkpoint, tasks=tasks, state=state)

@@ -1,0 +1,88 @@
+"""One training as a step in the work folder."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rgr_data import (
+    Architecture,
+    Cost,
+    Dataset,
+    DetectorFile,
+    Names,
+    Step,
+    Workdir,
+    is_main_process,
+    marks,
+    seconds_per_image,
+)
+from rgr_train.settings import TrainSettings
+from rgr_train.training.weights import backbone_weights
+
+if TYPE_CHECKING:
+    from rgr_data import Checkpoint
+
+MODEL_FILE = "model.pth"
+CHECKPOINT_BYTES = {"resnet18": 65e6, "resnet34": 105e6, "resnet50": 170e6, "resnet101": 245e6}
+
+
+@dataclass(frozen=True)
+class Job:
+    """Train a detector of `tasks` on `data`, from the detector `start` or else from a backbone."""
+
+    data: Dataset
+    tasks: tuple[Names, ...]
+    start: DetectorFile | None
+    settings: TrainSettings
+    workdir: Workdir
+
+    def step(self) -> Step:
+        """Its key has only what this training reads, so that methods and sweeps can share it."""
+        settings = self.settings
+        weights = None if self.start else backbone_weights(settings)
+        origin = (
+            self.start.digest if self.start else (settings.detector, weights and self.workdir.digest(weights))
+        )
+        recipe = settings.training.model_dump(exclude={"weights", "rate", "later_rate", "save_seconds"})
+        data = self.data.with_classes(sum(self.tasks, ()))
+        loss = settings.loss if any(image.origin for image in data.images) else None
+        inputs = data.key, self.tasks, origin, recipe, self._rate, loss, settings.seed, settings.precision
+        folder = self.workdir.place("detectors", "detector", inputs)
+        return Step(
+            folder, lambda scratch: self._train(data, weights, scratch), resumable=True, collective=True
+        )
+
+    @property
+    def _rate(self) -> float:
+        return self.settings.training.later_rate if self.start else self.settings.training.rate
+
+    def _initial(self, weights: Path | None) -> "Checkpoint":
+        from rgr_data import Checkpoint, pretrained_checkpoint, random_checkpoint
+        from rgr_train.training.growth import with_tasks
+
+        architecture, classes, seed = self.settings.detector, sum(self.tasks, ()), self.settings.seed
+        if self.start:
+            return with_tasks(Checkpoint.load(self.start.path), self.tasks, seed)
+        if weights:
+            return pretrained_checkpoint(architecture, classes, seed, weights)
+        return random_checkpoint(architecture, classes, seed)
+
+    def _train(self, data: Dataset, weights: Path | None, folder: Path) -> None:
+        from rgr_data import Detector
+        from rgr_train.training.loop import Trainer
+
+        initial = self._initial(weights)
+        detector = Detector(initial, self.settings.precision)
+        saved = folder / "resume.pth"
+        Trainer(detector, self.settings, saved).train(data, self._rate)
+        if is_main_process():
+            seen = initial.trained_on | marks(data.images)
+            replace(initial, tasks=self.tasks, state=detector.stock_state(), trained_on=seen).save(
+                folder / MODEL_FILE
+            )
+            saved.unlink(missing_ok=True)
+
+
+def training_cost(images: int, architecture: Architecture, settings: TrainSettings, workdir: Workdir) -> Cost:
+    pace = seconds_per_image(architecture, settings.precision, workdir, settings.training.trainable_stages)
+    return Cost(images * settings.training.epochs * pace, int(CHECKPOINT_BYTES[architecture.backbone]))
