@@ -4,11 +4,12 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from typer.core import TyperGroup
 
 import rgr_data
 import rgr_train
@@ -21,8 +22,15 @@ out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        with _reporting():
+            return super().invoke(ctx)
+
+
 def application(summary: str) -> typer.Typer:
     return typer.Typer(
+        cls=_Commands,
         help=summary,
         no_args_is_help=True,
         add_completion=False,
@@ -33,7 +41,7 @@ def application(summary: str) -> typer.Typer:
 
 
 @contextmanager
-def reporting() -> Iterator[None]:
+def _reporting() -> Iterator[None]:
     """Show what the library logs, tracks and raises inside the block."""
     # These libraries' own bars would tear ours.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if err.is_terminal else "1")
@@ -47,6 +55,8 @@ def reporting() -> Iterator[None]:
     try:
         with rgr_data.show_progress(_bar):
             yield
+    except typer.TyperException as error:
+        _fail(error.format_message(), BAD_INPUT)
     except rgr_data.InputError as error:
         _fail(error, BAD_INPUT)
     except (rgr_train.DivergedError, OSError) as error:
@@ -56,7 +66,7 @@ def reporting() -> Iterator[None]:
             logger.removeHandler(handler)
 
 
-def _fail(error: Exception, code: int) -> NoReturn:
+def _fail(error: object, code: int) -> NoReturn:
     err.print(f"Error: {' '.join(str(error).splitlines())}", style="red", soft_wrap=True)
     raise typer.Exit(code)
 

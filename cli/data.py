@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 import rgr_data
-from rgr_cli import options, render
-from rgr_cli.console import application, reporting
-from rgr_cli.options import setting, settings_from
+
+from . import options, render
+from .console import application
+from .options import setting, settings_from
 
 app = application(
     "Generate, filter and label the datasets of generative replay. Reads ./rgr.toml; flags win."
@@ -41,13 +42,12 @@ def generate(
     as_json: options.Json = False,
 ) -> None:
     """Fill the pool with images; given a detector, filter and export them (IGR)."""
-    with reporting():
-        flags = {"generator.model": model, "generator.lora": lora, "generator.folder": folder}
-        settings = settings_from({**flags, "seed": seed, "workdir": workdir}, assignments)
-        result = rgr_data.generate(
-            classes, settings, detector=detector, tau=tau, per_class=per_class, budget=budget, out=out
-        )
-        render.show(result, as_json, render.replay)
+    flags = {"generator.model": model, "generator.lora": lora, "generator.folder": folder}
+    settings = settings_from({**flags, "seed": seed, "workdir": workdir}, assignments)
+    result = rgr_data.generate(
+        classes, settings, detector=detector, tau=tau, per_class=per_class, budget=budget, out=out
+    )
+    render.show(result, as_json, render.replay)
 
 
 @app.command()
@@ -65,10 +65,9 @@ def scs(
 
     Images come from the source that the latest `generate` recorded, and more are drawn as needed.
     """
-    with reporting():
-        settings = settings_from({"workdir": workdir}, assignments)
-        overrides = options.overrides({"replay.eta": eta, "replay.tau": tau}, assignments)
-        render.show(rgr_data.scs(old, new, settings, overrides=overrides, out=out), as_json, render.replay)
+    settings = settings_from({"workdir": workdir}, assignments)
+    overrides = options.overrides({"replay.eta": eta, "replay.tau": tau}, assignments)
+    render.show(rgr_data.scs(old, new, settings, overrides=overrides, out=out), as_json, render.replay)
 
 
 @app.command("pseudo-label")
@@ -85,12 +84,11 @@ def pseudo_label(
     as_json: options.Json = False,
 ) -> None:
     """Add the old detector's boxes to real images."""
-    with reporting():
-        settings = settings_from({"pseudo.gamma": gamma, "workdir": workdir}, assignments)
-        result = rgr_data.pseudo_label(
-            dataset, old, out, settings, split=split, classes=classes, keep_old_labels=keep_old_labels
-        )
-        render.show(result, as_json, render.export)
+    settings = settings_from({"pseudo.gamma": gamma, "workdir": workdir}, assignments)
+    result = rgr_data.pseudo_label(
+        dataset, old, out, settings, split=split, classes=classes, keep_old_labels=keep_old_labels
+    )
+    render.show(result, as_json, render.export)
 
 
 @app.command()
@@ -103,8 +101,7 @@ def convert(
     as_json: options.Json = False,
 ) -> None:
     """Export a dataset, or one task of it."""
-    with reporting():
-        settings = settings_from({"workdir": workdir}, None)
-        render.show(
-            rgr_data.convert(dataset, out, settings, split=split, classes=classes), as_json, render.export
-        )
+    settings = settings_from({"workdir": workdir}, None)
+    render.show(
+        rgr_data.convert(dataset, out, settings, split=split, classes=classes), as_json, render.export
+    )

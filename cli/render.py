@@ -9,7 +9,8 @@ from rich import box
 from rich.table import Table
 
 import rgr_data
-from rgr_cli.console import out
+
+from .console import out
 
 if TYPE_CHECKING:
     from rgr_data import ClassSummary, ExportResult, ReplayResult

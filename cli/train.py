@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 import rgr_train
-from rgr_cli import options, render
-from rgr_cli.console import application, reporting
-from rgr_cli.options import setting, settings_from
+
+from . import options, render
+from .console import application
+from .options import setting, settings_from
 
 app = application("Teach a Faster R-CNN new classes, and evaluate it. Reads ./rgr.toml; flags win.")
 
@@ -32,23 +33,22 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Learn a sequence of tasks: replay, pseudo-labels, training, evaluation."""
-    with reporting():
-        flags = {
-            "old": old,
-            "data": data,
-            "test_data": test_data,
-            "methods": ",".join(methods) if methods else None,
-            "generator.folder": folder,
-            "preset": preset,
-            "training.weights": weights,
-            "seed": seed,
-            "workdir": workdir,
-        }
-        settings = settings_from(flags, assignments, config)
-        if dry_run:
-            render.show(rgr_train.plan(settings), as_json, render.plan)
-        else:
-            render.show(rgr_train.run(settings), as_json, render.runs)
+    flags = {
+        "old": old,
+        "data": data,
+        "test_data": test_data,
+        "methods": ",".join(methods) if methods else None,
+        "generator.folder": folder,
+        "preset": preset,
+        "training.weights": weights,
+        "seed": seed,
+        "workdir": workdir,
+    }
+    settings = settings_from(flags, assignments, config)
+    if dry_run:
+        render.show(rgr_train.plan(settings), as_json, render.plan)
+    else:
+        render.show(rgr_train.run(settings), as_json, render.runs)
 
 
 @app.command()
@@ -71,13 +71,10 @@ def fit(
     as_json: options.Json = False,
 ) -> None:
     """Train one detector. After an interruption, the same command resumes."""
-    with reporting():
-        flags = {"preset": preset, "training.weights": weights, "training.epochs": epochs, "seed": seed}
-        settings = settings_from({**flags, "workdir": workdir}, assignments)
-        result = rgr_train.fit(
-            exports, out, settings, old=old, classes=classes, keep_old_labels=keep_old_labels
-        )
-        render.show(result, as_json, render.fit)
+    flags = {"preset": preset, "training.weights": weights, "training.epochs": epochs, "seed": seed}
+    settings = settings_from({**flags, "workdir": workdir}, assignments)
+    result = rgr_train.fit(exports, out, settings, old=old, classes=classes, keep_old_labels=keep_old_labels)
+    render.show(result, as_json, render.fit)
 
 
 @app.command("eval")
@@ -97,17 +94,16 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Measure VOC, COCO and objectness AP."""
-    with reporting():
-        result = rgr_train.evaluate(
-            dataset,
-            settings_from({"workdir": workdir}, assignments),
-            checkpoint=checkpoint,
-            predictions=predictions,
-            split=split,
-            classes=classes,
-            allow_seen=allow_seen,
-        )
-        render.show(result, as_json, render.metrics)
+    result = rgr_train.evaluate(
+        dataset,
+        settings_from({"workdir": workdir}, assignments),
+        checkpoint=checkpoint,
+        predictions=predictions,
+        split=split,
+        classes=classes,
+        allow_seen=allow_seen,
+    )
+    render.show(result, as_json, render.metrics)
 
 
 @app.command()
@@ -118,5 +114,4 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Compare fine-tuning with RGR on drawn shapes, in about a minute."""
-    with reporting():
-        render.show(rgr_train.demo(workdir), as_json, render.demo)
+    render.show(rgr_train.demo(workdir), as_json, render.demo)

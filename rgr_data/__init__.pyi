@@ -8,7 +8,17 @@ from .config import (
     parse_assignment,
     revised,
 )
-from .datasets.boxes import Boxes, Floats, Mask, iou, is_ground_truth, is_ignored, make_boxes, to_xywh
+from .datasets.boxes import (
+    Boxes,
+    Floats,
+    Mask,
+    iou,
+    is_ground_truth,
+    is_ignored,
+    join_boxes,
+    make_boxes,
+    to_xywh,
+)
 from .datasets.classes import (
     Names,
     class_positions,
@@ -115,6 +125,7 @@ __all__ = [
     "is_ground_truth",
     "is_ignored",
     "is_main_process",
+    "join_boxes",
     "listing",
     "load_settings",
     "make_boxes",

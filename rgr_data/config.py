@@ -35,22 +35,23 @@ def _locate_if_present(value: object) -> object:
 def _locate_class_file(value: object) -> object:
     if isinstance(value, _Written) and value.startswith("@"):
         return f"@{value.folder / Path(value[1:]).expanduser()}"
-    return ",".join(value) if isinstance(value, list) and all(isinstance(v, str) for v in value) else value
+    return value
 
 
 FilePath = Annotated[Path, BeforeValidator(_locate), AfterValidator(Path.resolve)]
 HubIdOrPath = Annotated[str, BeforeValidator(_locate_if_present)]
-ClassSpec = Annotated[str, BeforeValidator(_locate_class_file)]
+ClassSpec = Annotated[str | tuple[str, ...], BeforeValidator(_locate_class_file)]
 
 
-def load_settings(kind: type[S], file: Path | None = None, overrides: Mapping[str, Any] | None = None) -> S:
+def load_settings(
+    kind: type[S], file: Path | str | None = None, overrides: Mapping[str, Any] | None = None
+) -> S:
     """Settings from `file` (default: ./rgr.toml, if there is one), then `overrides`.
 
     Overrides have dotted keys, such as "replay.tau". Relative paths in the file start at its folder.
     """
-    if file is None and DEFAULT_FILE.exists():
-        file = DEFAULT_FILE
-    return _validate(kind, _read_toml(file) if file else {}, overrides or {}, file)
+    path = Path(file) if file else DEFAULT_FILE if DEFAULT_FILE.exists() else None
+    return _validate(kind, _read_toml(path) if path else {}, overrides or {}, path)
 
 
 def revised(settings: S, overrides: Mapping[str, Any]) -> S:

@@ -109,6 +109,8 @@ def _read_task(
 ) -> Dataset:
     names = None if spec is None else parse_classes(spec)
     data = read_dataset(path, split, workdir=workdir)
+    if not len(data):
+        raise InputError(f"{data.name} has no images.")
     if names and not len(data := data.task(require_classes(names, data.classes, data.name))):
         raise InputError(f"{data.name} has no boxes of {listing(names)}.")
     return data

@@ -2,7 +2,8 @@ from .demo.run import DemoResult, demo
 from .errors import DivergedError
 from .evaluation import evaluate
 from .metrics.summary import Metrics, Scores, measure
-from .sequence.run import MethodResult, PlannedStep, plan, run
+from .sequence.outcome import MethodResult
+from .sequence.run import PlannedStep, plan, run
 from .settings import LossWeights, RunSettings, TrainingSettings, TrainSettings
 from .training.fit import FitResult, fit
 

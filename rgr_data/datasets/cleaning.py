@@ -31,8 +31,6 @@ class Draft:
 def clean(draft: Draft, workdir: Workdir | None) -> Dataset:
     """The dataset with true sizes and sound boxes. Each kind of repair is reported once."""
     dataset = draft.dataset
-    if not dataset.images:
-        raise InputError(f"{dataset.name} has no images.")
     facts = inspect_images([image.path for image in dataset.images], workdir)
     if broken := [(i.path, f.problem) for i, f in zip(dataset.images, facts, strict=True) if f.problem]:
         others = f" {len(broken) - 1} more of its images cannot be read." if broken[1:] else ""
@@ -60,7 +58,7 @@ def _ordered_corners(draft: Draft) -> Boxes:
     # The limit is 2 because normalised centres, read as corners, reach 1.5.
     if len(boxes) and 0 < xyxy.max() < 2:
         raise InputError(f"The boxes of {draft.dataset.name} are normalised to 0-1. Give them in pixels.")
-    _report(draft, (xyxy[:, :2] > xyxy[:, 2:]).any(axis=1), "had swapped corners, now in order")
+    _report(draft, (xyxy[:, 0] > xyxy[:, 2]) | (xyxy[:, 1] > xyxy[:, 3]), "had swapped corners, now in order")
     boxes["xyxy"] = np.sort(xyxy.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     return boxes
 
@@ -103,7 +101,7 @@ def _rotated(xyxy: Floats, real: ImageFacts) -> list[float]:
 
 
 def _inside_images(draft: Draft, boxes: Boxes, images: list[Image]) -> Boxes:
-    limits = np.array([(image.width, image.height) * 2 for image in images])[boxes["image"]]
+    limits = np.array([(image.width, image.height) * 2 for image in images]).reshape(-1, 4)[boxes["image"]]
     clipped = boxes["xyxy"].clip(0, limits)
     empty = area(clipped) <= 0
     moved = (np.abs(clipped - boxes["xyxy"]) > ROUNDING).any(axis=1)

@@ -48,7 +48,7 @@ def read_coco(file: Path) -> Draft:
             index = int(unknown.argmax())
             value = getattr(annotations[index], key)
             raise InputError(f"{record(index)} has the {key} {value!r}, which the file does not define.")
-    return Draft(Dataset(classes, images, boxes, str(file), category_ids), record)
+    return Draft(Dataset(classes, images, boxes, str(file), category_ids.copy), record)
 
 
 def split_name(file: Path) -> str:

@@ -1,8 +1,9 @@
 """The one dataset type that every reader returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import msgspec
@@ -54,8 +55,8 @@ class Dataset:
     boxes: Boxes
     name: str = "the dataset"
     """What messages call it."""
-    category_ids: dict[str, str] = field(default_factory=dict)
-    """The class that each category id of the dataset's own files stands for."""
+    category_ids: Callable[[], dict[str, str]] = dict
+    """Gives the class that each category id of the dataset's own files stands for."""
 
     def __len__(self) -> int:
         return len(self.images)
@@ -103,7 +104,7 @@ class Dataset:
         """The images for which `keep` is true."""
         boxes = self.boxes[keep[self.boxes["image"]]]
         boxes["image"] = (np.cumsum(keep) - 1)[boxes["image"]]
-        return replace(self, images=[self.images[index] for index in np.flatnonzero(keep)], boxes=boxes)
+        return replace(self, images=list(compress(self.images, keep)), boxes=boxes)
 
     def task(self, classes: Sequence[str]) -> "Dataset":
         """The images with at least one of `classes`, and only those classes' boxes."""

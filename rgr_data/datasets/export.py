@@ -1,6 +1,7 @@
 """Write a dataset as an export: `data/` and `labels.json`, the layout of FiftyOne's COCO importer."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,17 +21,17 @@ from rgr_data.datasets.coco_schema import (
     CocoCategory,
     CocoFile,
     CocoImage,
-    export_version,
 )
 from rgr_data.datasets.dataset import Dataset, Image
 from rgr_data.errors import InputError
 from rgr_data.progress import track
-from rgr_data.text import read_json
-from rgr_data.workdir.files import copy_file, link_or_copy, write_json
+from rgr_data.workdir.files import copy_file, link_or_copy, to_json
+from rgr_data.workdir.keys import KEY_LENGTH, bytes_key
 from rgr_data.workdir.layout import Workdir
 from rgr_data.workdir.step import Step
 
 DECIMALS = 3
+NO_CHECKSUM = b"0" * KEY_LENGTH
 DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
@@ -71,12 +72,12 @@ def fill_export(dataset: Dataset, folder: Path, info: Mapping[str, object]) -> N
             link_or_copy(image.path, folder / IMAGE_FOLDER / name)
             advance(1)
     content = CocoFile(
-        info={"rgr": {"version": EXPORT_VERSION, **info}},
+        info={"rgr": {"version": EXPORT_VERSION, "checksum": NO_CHECKSUM.decode(), **info}},
         images=[_image(n, *pair) for n, pair in enumerate(zip(dataset.images, names, strict=True), 1)],
         categories=[CocoCategory(number, name) for number, name in enumerate(dataset.classes, 1)],
         annotations=list(_annotations(dataset)),
     )
-    write_json(folder / LABELS_FILE, content, indent=0)
+    (folder / LABELS_FILE).write_bytes(_signed(to_json(content, indent=0)))
 
 
 def require_replaceable(out: Path, inputs: Sequence[Image] = ()) -> None:
@@ -88,19 +89,30 @@ def require_replaceable(out: Path, inputs: Sequence[Image] = ()) -> None:
     if any(folder.resolve().is_relative_to(out.resolve()) for folder in {image.folder for image in inputs}):
         raise InputError(f"{out} holds the dataset that is being read. Write to another folder.")
     found = {Path(parent, name) for parent, _, names in os.walk(out) for name in names}
-    if foreign := sorted(file for file in found - _own_files(out) if file.name not in DESKTOP_LITTER):
+    foreign = [file for file in found - _own_files(out) if file.name not in DESKTOP_LITTER]
+    if foreign := sorted(foreign, key=lambda file: (len(file.parts), file)):
         raise InputError(
-            f"{out} holds files that RGR did not write, such as {foreign[0]}. Use another folder."
+            f"{out} holds {foreign[0]}, which RGR did not write or which was edited. Use another folder."
         )
 
 
+def _signed(labels: bytes) -> bytes:
+    """The file with its checksum set to the hash that it has with a checksum of zeros."""
+    checksum = re.compile(rb'(?<="checksum":")[0-9a-f]+')
+    digest = bytes_key(checksum.sub(NO_CHECKSUM, labels, count=1))
+    return checksum.sub(digest.encode(), labels, count=1)
+
+
 def _own_files(folder: Path) -> set[Path]:
-    try:
-        content = read_json(folder / LABELS_FILE, CocoFile, "an export")
-    except InputError:
+    """What an export of ours in `folder` consists of. Labels that someone has edited are theirs."""
+    labels = (folder / LABELS_FILE).read_bytes() if (folder / LABELS_FILE).is_file() else b""
+    if (
+        not labels.startswith(b'{"info":{"rgr":')
+        or b'"checksum":"' not in labels
+        or _signed(labels) != labels
+    ):
         return set()
-    if export_version(content.info) is None:
-        return set()
+    content = msgspec.json.decode(labels, type=CocoFile)
     images = {folder / IMAGE_FOLDER / image.file_name for image in content.images}
     return images | {folder / LABELS_FILE, folder / SELECTION_FILE}
 

@@ -55,8 +55,8 @@ def inspect_image(path: Path) -> ImageFacts:
     try:
         with Image.open(io.BytesIO(data)) as image:
             width, height = image.size
-            orientation = image.getexif().get(ExifTags.Base.Orientation)
-            orientation = orientation if orientation in range(1, 9) else 1
+            tag = image.getexif().get(ExifTags.Base.Orientation, 1)
+            orientation = int(tag) if tag in range(1, 9) else 1
             # Pillow reports a TIFF's size upright already.
             if orientation >= FIRST_SIDEWAYS_ORIENTATION and image.format != "TIFF":
                 width, height = height, width

@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 
 from rgr_data.datasets.boxes import from_xywh, make_boxes
-from rgr_data.datasets.classes import class_positions
 from rgr_data.datasets.coco_schema import Id
 from rgr_data.datasets.dataset import Dataset
 from rgr_data.errors import InputError
@@ -27,8 +26,8 @@ def read_results(file: Path, dataset: Dataset) -> Dataset:
     # VOC's image "000005" may be written as the number 5.
     images = {str(int(i.id)): position for position, i in enumerate(dataset.images) if i.id.isdecimal()}
     images |= {image.id: position for position, image in enumerate(dataset.images)}
-    positions = class_positions(dataset.category_ids.values(), dataset.classes)
-    labels = dict(zip(dataset.category_ids, positions, strict=True))
+    categories = dataset.category_ids()
+    labels = {category: label for label, category in enumerate(categories)}
     boxes = make_boxes(
         from_xywh([result.bbox for result in results]),
         image=[images.get(str(result.image_id), -1) for result in results],
@@ -48,4 +47,4 @@ def read_results(file: Path, dataset: Dataset) -> Dataset:
             raise InputError(f"Entry {row} of {file} has {fault}: {msgspec.to_builtins(results[row])}.")
     if len(boxes) and 0 < xyxy.max() < 2:
         raise InputError(f"The boxes of {file} are normalised to 0-1. Give them in pixels.")
-    return replace(dataset, name=str(file)).with_boxes(boxes)
+    return replace(dataset, classes=tuple(categories.values()), name=str(file)).with_boxes(boxes)

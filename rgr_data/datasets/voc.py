@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element, ParseError
 
@@ -57,11 +58,19 @@ def read_voc(annotations: Path, pictures: Path, image_list: Path | None) -> Draf
         difficult=[o.difficult for o in objects],
         area=0,
     )
-    category_ids = {str(number): name for number, name in enumerate(classes, 1)}
     return Draft(
-        Dataset(classes, images, boxes, str(image_list or annotations), category_ids),
+        Dataset(classes, images, boxes, str(image_list or annotations), partial(_category_ids, annotations)),
         lambda row: f"object {objects[row].number} of {annotations / files[stems[objects[row].image]]}",
     )
+
+
+def _category_ids(annotations: Path) -> dict[str, str]:
+    """VOC has no ids. Ours count the classes of all splits alphabetically, so they are the same in each."""
+    roots = (_parse(annotations / name) for name in list_files(annotations, (".xml",)))
+    names = {
+        class_key(node.text or ""): node.text or "" for root in roots for node in root.findall("object/name")
+    }
+    return {str(number): names[key].strip() for number, key in enumerate(sorted(names), 1)}
 
 
 def _edges(corners: Floats) -> Floats:

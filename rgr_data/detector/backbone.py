@@ -1,6 +1,7 @@
 """ResNet with each frozen BatchNorm folded into the convolution before it."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +51,7 @@ class FoldedBackbone(nn.Module):
 
 def _residual(x: Tensor, block: nn.Module) -> Tensor:
     """A `BasicBlock` or a `Bottleneck`."""
-    parts = dict(block.named_children())
+    parts: dict[str, Any] = dict(block.named_children())
     *inner, last = [(parts[f"conv{n}"], parts[f"bn{n}"]) for n in (1, 2, 3) if f"conv{n}" in parts]
     shortcut = folded_conv(x, *parts["downsample"]) if "downsample" in parts else x
     for conv, norm in inner:

@@ -29,21 +29,21 @@ def random_checkpoint(architecture: Architecture, classes: Names, seed: int) -> 
 
 
 def pretrained_checkpoint(architecture: Architecture, classes: Names, seed: int, weights: Path) -> Checkpoint:
-    """A detector with fresh heads on the ResNet in `weights`, which has torchvision's parameter names."""
+    """Fresh heads on the ResNet in `weights`, which has torchvision's parameter names."""
     checkpoint = random_checkpoint(architecture, classes, seed)
     given = _read_weights(weights)
     wanted = {
         name.removeprefix(BODY): value for name, value in checkpoint.state.items() if name.startswith(BODY)
     }
     stages = {name.split(".")[0] for name in wanted}
-    # A deeper ResNet has all the parameters of a shallower one, so extra blocks are a misfit too.
+    # A deeper ResNet has all the parameters of a shallower one, so extra blocks misfit too.
     extra = [n for n in given if n.split(".")[0] in stages and n not in wanted and "num_batches" not in n]
     misfits = [
         name for name, value in wanted.items() if name not in given or given[name].shape != value.shape
     ]
     if misfits or extra:
         raise InputError(
-            f"{weights} is not torchvision's {architecture.backbone}: it differs at '{(misfits + extra)[0]}'. "
+            f"{weights} is not torchvision's {architecture.backbone}: see '{(misfits + extra)[0]}'. "
             "Set training.weights and detector.backbone to match."
         )
     checkpoint.state.update({BODY + name: given[name].float() for name in wanted})

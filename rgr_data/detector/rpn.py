@@ -65,7 +65,7 @@ class SparseRPN(nn.Module):
         logits, deltas = self._read_out(
             functional.linear(self._patches(pyramid, samples), weight, conv.bias).relu()
         )
-        own = torch.arange(len(logits), device=logits.device), samples.index % self.per_cell
+        own = torch.arange(len(logits), device=logits.device), samples.candidate % self.per_cell
         objectness = functional.binary_cross_entropy_with_logits(
             logits[own], (samples.label > 0).float(), reduction="none"
         )
@@ -83,10 +83,10 @@ class SparseRPN(nn.Module):
 
     def _patches(self, pyramid: Pyramid, samples: Samples) -> Tensor:
         """The 3×3 cells around each sampled anchor, zero outside the map: (samples, 9 × channels)."""
-        counts = samples.index.new_tensor(self._anchor_counts(pyramid))
+        counts = samples.candidate.new_tensor(self._anchor_counts(pyramid))
         ends = counts.cumsum(0)
-        level = torch.bucketize(samples.index, ends, right=True)
-        cell = ((samples.index - (ends - counts)[level]) // self.per_cell)[:, None, None]
+        level = torch.bucketize(samples.candidate, ends, right=True)
+        cell = ((samples.candidate - (ends - counts)[level]) // self.per_cell)[:, None, None]
         start, height, width = (column[:, None, None] for column in pyramid.locate(level, samples.image))
         steps = torch.arange(-1, 2, device=cell.device)
         y, x = cell // width + steps[:, None], cell % width + steps

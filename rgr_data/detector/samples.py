@@ -32,7 +32,7 @@ class SampleLosses(NamedTuple):
 
 class Samples(NamedTuple):
     image: Tensor
-    index: Tensor
+    candidate: Tensor
     """Position among the image's candidates."""
     box: Tensor
     label: Tensor

@@ -6,7 +6,7 @@ from rgr_data.datasets.boxes import Boxes, pairwise_iou
 
 
 def cross_iou(labels: Boxes, rivals: Boxes, match: Literal["min", "any"]) -> float | None:
-    """Eq. 4: the smallest IoU of any label with any rival box; for `any`, the largest. None without a pair."""
+    """Eq. 4: the smallest IoU of any label with any rival box; for `any`, the largest. None if no pair."""
     overlaps = pairwise_iou(labels, rivals)
     if not overlaps.size:
         return None

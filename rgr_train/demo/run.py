@@ -27,14 +27,14 @@ def demo(folder: Path | str) -> DemoResult:
     folder = Path(folder).absolute()
     if folder.is_dir() and not any(folder.iterdir()):
         folder.rmdir()
-    if folder.exists() and not (folder / "shapes").is_dir():
+    if folder.exists() and not all((folder / name).exists() for name in ("shapes", "replay", CONFIG)):
         raise InputError(f"{folder} exists and is not the demo's. Give another --workdir.")
     log.info("The demo draws its replay images itself: no diffusion model runs.")
-    config = Step(folder, _draw).run() / CONFIG
+    config = Step(folder, draw_demo).run() / CONFIG
     return DemoResult(config, run(load_settings(RunSettings, config)))
 
 
-def _draw(folder: Path) -> None:
+def draw_demo(folder: Path) -> None:
     classes = list(OUTLINES)
     write_scenes(folder / "shapes" / "train", classes, count=600, seed=1)
     write_scenes(folder / "shapes" / "test", classes, count=300, seed=2)

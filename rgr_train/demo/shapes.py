@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rgr_data import Dataset, make_boxes, write_export
+from rgr_data import Dataset, join_boxes, make_boxes, write_export
 from rgr_data import Image as ImageRecord
 
 SIZE = 64
@@ -52,7 +52,7 @@ def write_scenes(folder: Path, classes: Sequence[str], count: int, seed: int) ->
     random = np.random.default_rng(seed)
     drafts = folder.with_name(f".{folder.name}-drafts")
     drafts.mkdir(parents=True, exist_ok=True)
-    images, corners, owners, labels = [], [], [], []
+    images, per_image = [], []
     for number in range(count):
         present = [number % len(classes), int(random.integers(len(classes)))][: random.choice([1, 1, 1, 2])]
         boxes = [_box(cell, (16, 31), random) for cell in random.permutation(4)[: len(present)]]
@@ -61,15 +61,15 @@ def write_scenes(folder: Path, classes: Sequence[str], count: int, seed: int) ->
             drafts / name
         )
         images.append(ImageRecord(name, drafts, name, SIZE, SIZE))
-        corners, owners, labels = corners + boxes, owners + [number] * len(boxes), labels + present
-    write_export(Dataset(tuple(classes), images, make_boxes(corners, image=owners, label=labels)), folder)
+        per_image.append(make_boxes(boxes, label=present))
+    write_export(Dataset(tuple(classes), images, join_boxes(per_image)), folder)
     for image in images:
         image.path.unlink()
     drafts.rmdir()
 
 
 def write_close_ups(folder: Path, classes: Sequence[str], count: int, seed: int) -> None:
-    """`folder/<class>/` with one unlabelled shape each. Like a generator, one in five draws the wrong thing."""
+    """`folder/<class>/` with one unlabelled shape each. One in five is of any class, as a mistake."""
     random = np.random.default_rng(seed)
     for name in classes:
         (folder / name).mkdir(parents=True, exist_ok=True)

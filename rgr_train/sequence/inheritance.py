@@ -35,7 +35,7 @@ def inherit(settings: RunSettings, train: Dataset, workdir: Workdir) -> tuple[Ru
             settings, {key: value for key, value in record.choices.items() if key not in closed}
         )
         log.info(
-            "Carrying on from `rgr-data scs`, where the settings are silent: old = %s, stage = %s, τ = %g, η = %g.",
+            "Carrying on from `rgr-data scs`: old = %s, stage = %s, τ = %g, η = %g.",
             inherited.old,
             inherited.stage,
             inherited.replay.tau,

@@ -59,8 +59,10 @@ class Methods:
         if method == "joint":
             return self._joint()
         if task == 0:
-            old = self.curriculum.old
-            return old.path if old else self._fresh("Train the base detector", self.curriculum.tasks[0], 0)
+            given = self.curriculum.old
+            return (
+                given.path if given else self._fresh("Train the base detector", self.curriculum.tasks[0], 0)
+            )
         old = self.detector(method, task - 1)
         exports = [self._real(task) if method == "finetune" else self._pseudo(method, task, old)]
         images = len(self._training_data(task))

@@ -1,0 +1,156 @@
+"""The installed scripts, as users call them."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from rgr_cli import data, train
+from rgr_data import Checkpoint, marks, parse_classes, read_dataset
+from rgr_train.training.growth import with_tasks
+from tests.samples import (
+    NEW,
+    OLD,
+    TINY_DETECTOR,
+    TINY_TRAINING,
+    toml,
+    voc_object,
+    voc_xml,
+    write_text,
+    write_voc,
+)
+
+
+def process(line):
+    script, *arguments = shlex.split(line)
+    command = [sys.executable, "-X", "importtime", Path(sys.executable).with_name(script), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    lines = done.stderr.splitlines()
+    done.imports = {line.rpartition("|")[2].strip() for line in lines if line.startswith("import time:")}
+    done.messages = [line for line in lines if not line.startswith("import time:")]
+    return done
+
+
+def call(line):
+    script, *arguments = shlex.split(line)
+    result = CliRunner().invoke(
+        {"rgr-data": data.app, "rgr-train": train.app}[script], arguments, catch_exceptions=False
+    )
+    assert result.exit_code == 0, result.stderr
+    return result
+
+
+def configure(**values):
+    write_text(Path("rgr.toml"), toml(**values, detector=TINY_DETECTOR, training=TINY_TRAINING))
+
+
+def test_the_three_lines_train_on_the_very_export_that_scs_wrote(pipeline, shapes, detectors):
+    voc = parse_classes("voc:1-10")
+    # The pipeline's weights are random, so m1 is made to see an aeroplane wherever it looks.
+    m1 = with_tasks(Checkpoint.load(detectors / "old.pth"), (voc,), seed=0)
+    m1.state["roi_heads.box_predictor.cls_score.bias"][1] = 100
+    m1.save(Path("m1.pth"))
+    shutil.copy(detectors / "stage.pth", "m2.pth")
+    call(f"rgr-data convert {shapes}/train --classes square,star --out new")
+    configure(
+        data="new",
+        test_data=shapes / "test",
+        generator={"model": pipeline, "steps": 2},
+        replay={"old_quota": 2, "new_quota": 1, "budget": 4},
+    )
+
+    generated = call("rgr-data generate --classes voc:1-10 --tau 0.9")
+    assert "`scs` will apply τ = 0.9" in generated.stderr
+    assert len(list(Path("rgr-work/pool").glob("*/*.jpg"))) == 20
+    export = Path(call("rgr-data scs --old m1.pth --new m2.pth").stdout.split()[-1])
+    written = (export / "labels.json").stat().st_mtime_ns
+    finished = call("rgr-train run")
+
+    assert f"Replay is the export that `scs` wrote: {export}" in finished.stderr
+    assert list(Path("rgr-work/exports").absolute().glob("replay-*")) == [export]
+    assert (export / "labels.json").stat().st_mtime_ns == written
+    trained, replay = Checkpoint.load(Path(finished.stdout.split()[-1]) / "model.pth"), read_dataset(export)
+    assert trained.tasks == (voc, NEW)
+    assert len(replay) >= 2
+    assert trained.trained_on - m1.trained_on == marks(replay.images) | marks(read_dataset("new").images)
+
+    again = process("rgr-train run --json")
+    assert json.loads(again.stdout)[0]["tasks"][-1]["replay_export"] == str(export)
+    assert "torch" not in again.imports
+
+
+def test_the_steps_one_by_one_with_json_alone_on_stdout(shapes, detectors):
+    configure(generator={"folder": shapes / "replay"})
+    old = detectors / "old.pth"
+    lines = [
+        f"rgr-data generate --classes circle,triangle --detector {old} --per-class 2 --out replay",
+        f"rgr-data pseudo-label {shapes}/train --old {old} --classes square,star --gamma 0.4 --out real",
+        f"rgr-train fit real replay --old {old} --epochs 2 --out m.pth",
+        f"rgr-train eval {shapes}/test --checkpoint m.pth",
+    ]
+    generated, labelled, fitted, metrics = (json.loads(call(f"{line} --json").stdout) for line in lines)
+    assert [row["kept"] for row in generated["classes"]] == [2, 2]
+    assert (fitted["real_images"], fitted["synthetic_images"]) == (labelled["images"], 4)
+    assert all(0 <= metrics[key] <= 100 for key in ("voc07_map", "voc_area_map", "coco_ap", "objectness_ap"))
+    assert list(metrics["per_class"]) == [*OLD, *NEW]
+    tables = [call(line).stdout for line in lines]
+    assert f"{metrics['groups']['old']['voc07_map']:.1f}" in tables[-1]
+
+
+def test_fit_imports_neither_diffusers_nor_fiftyone(shapes):
+    configure()
+    done = process(f"rgr-train fit {shapes}/test --out m.pth")
+    assert done.returncode == 0, done.messages
+    assert done.messages[0].startswith("Expect about")
+    assert done.imports & {"torch", "diffusers", "fiftyone"} == {"torch"}
+
+
+def test_a_short_class_is_reported_with_its_reasons(shapes, detectors):
+    line = f"rgr-data generate --classes circle --from-folder {shapes}/replay --detector {detectors}/old.pth"
+    table = " ".join(call(f"{line} --tau 1 --per-class 3").stdout.split())
+    assert all(text in table for text in ("circle 15 0 0 0/3", "not above tau", "budget spent"))
+
+
+def test_a_dry_run_lists_the_steps_and_takes_none(shapes):
+    configure(data=shapes / "train", test_data=shapes / "test", protocol="2-2")
+    assert "Train pseudo on task 2" in call("rgr-train run --dry-run --method pseudo --method joint").stdout
+    assert [path.name for path in Path("rgr-work").iterdir()] == ["cache"]
+
+
+def test_class_names_stay_text(tmp_path):
+    write_voc(tmp_path / "voc", {"a": voc_xml(voc_object("[/bold]:cat:"))})
+    assert "[/bold]:cat:" in call("rgr-data convert voc --out out").stdout
+
+
+@pytest.mark.parametrize("line", ["rgr-data --help", "rgr-data generate --help", "rgr-train run --help"])
+def test_help_needs_no_torch(line):
+    done = process(line)
+    assert (done.returncode, done.stdout[:6]) == (0, "Usage:")
+    assert "pydantic" in done.imports
+    assert not done.imports & {"torch", "numpy"}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("rgr-data generate --classes voc:1-30", "within 1-20"),
+        ("rgr-data generate --classes cat --tau 9", "Bad value 9.0 for 'replay.tau'"),
+        ("rgr-data generate --classes cat --tau high", "Invalid value for '--tau'"),
+        ("rgr-data scs --old m1.pth --new m2.pth", "m1.pth does not exist"),
+        ("rgr-data convert nowhere", "Missing option '--out'"),
+        ("rgr-train fit nowhere --out m.pth", "nowhere does not exist"),
+        ("rgr-train eval nowhere", "either --checkpoint or --predictions"),
+        ("rgr-train run --set epochs=3", "Did you mean 'training.epochs'"),
+        ("rgr-train run absent.toml", "Cannot read absent.toml"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_2_before_torch_loads(line, message):
+    done = process(line)
+    assert (done.returncode, done.stdout, len(done.messages)) == (2, "", 1)
+    assert message in done.messages[0]
+    assert "torch" not in done.imports

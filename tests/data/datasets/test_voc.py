@@ -1,0 +1,118 @@
+import shutil
+
+import pytest
+
+from rgr_data import InputError, read_dataset
+from tests.samples import rows, save_noise, voc_object, voc_xml, write_text, write_voc
+
+CAT = [("a.jpg", "cat", [10, 5, 30, 25])]
+PART = (
+    "<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax></bndbox></part>"
+)
+
+
+@pytest.mark.parametrize(
+    "xml",
+    [
+        voc_xml(voc_object()),
+        voc_xml(voc_object(extra=PART)),
+        voc_xml(voc_object(), size=None),
+        voc_xml(voc_object(), size=(0, 0)),
+        voc_xml(voc_object(), filename="C:\\old\\other.png"),
+        voc_xml(voc_object(name=" cat\n")),
+        voc_xml(voc_object(box=("11.0", " 6 ", 30.0, 25))),
+        voc_xml(voc_object(box=(30, 25, 11, 6))),
+        "\ufeff" + voc_xml(voc_object()),
+    ],
+)
+def test_corners_count_from_one_and_include_both_ends(tmp_path, xml):
+    data = read_dataset(write_voc(tmp_path / "voc", {"a": xml}))
+    assert rows(data) == CAT
+    assert (data.images[0].width, data.images[0].height, data.boxes["area"][0]) == (40, 30, 400)
+
+
+def test_a_declared_encoding_is_honoured(tmp_path):
+    root = write_voc(tmp_path / "voc", {"a": ""})
+    xml = '<?xml version="1.0" encoding="ISO-8859-1"?>' + voc_xml(voc_object("café"))
+    write_text(root / "Annotations/a.xml", xml, "latin-1")
+    assert read_dataset(root).classes == ("café",)
+
+
+def test_classes_are_alphabetical_and_spellings_merge(tmp_path, caplog):
+    objects = voc_object("Zebra"), voc_object("cat", extra="<difficult>1</difficult>"), voc_object("Cat")
+    data = read_dataset(write_voc(tmp_path / "voc", {"a": voc_xml(*objects), "b": voc_xml()}))
+    assert data.classes == ("cat", "Zebra")
+    assert (data.boxes["label"].tolist(), data.boxes["difficult"].tolist()) == (
+        [1, 0, 0],
+        [False, True, False],
+    )
+    assert len(data) == 2
+    assert "'cat', 'Cat' are taken as one class" in caplog.text
+
+
+def test_repairs_are_counted_and_reported(tmp_path, caplog):
+    boxes = [(0, 0, 45, 25), (7, 7, 7, 7), (50, 50, 60, 60), (11, 6, 30, 25)]
+    data = read_dataset(write_voc(tmp_path / "voc", {"a": voc_xml(*(voc_object(box=box) for box in boxes))}))
+    assert data.boxes["xyxy"].tolist() == [[0, 0, 40, 25], [10, 5, 30, 25]]
+    assert "1 box clipped to the image (first: object 1 of" in caplog.text
+    assert "2 boxes dropped for having no area inside the image (first: object 2 of" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["a b\r\n\r\n", "\ufeffa b  1\n", "a b.jpg\na b\n"])
+def test_split_lists_as_people_save_them(tmp_path, text):
+    files = {"a b": voc_xml(voc_object()), "c": voc_xml(voc_object("dog"))}
+    root = write_voc(tmp_path / "voc", files, {"train": text, "val": "c", "cat_train": "c -1"})
+    assert [image.name for image in read_dataset(root).images] == ["a b.jpg"]
+    assert read_dataset(root, purpose="test").classes == ("dog",)
+
+
+@pytest.mark.parametrize(
+    ("xml", "image", "path"),
+    [
+        ("d/VOCdevkit/VOC2007/Annotations/a.xml", "d/VOCdevkit/VOC2007/JPEGImages/a.jpg", "d"),
+        ("d/annotations/a.xml", "d/images/a.JPG", "d"),
+        ("d/a.xml", "d/a.png", "d"),
+        ("d/Annotations/día 1/a.XML", "d/JPEGImages/día 1/a.jpeg", "d"),
+        ("d/train/a.xml", "d/train/a.jpg", "d"),
+    ],
+)
+def test_layouts(tmp_path, xml, image, path):
+    litter = write_text(tmp_path / xml, voc_xml(voc_object())).with_name("._a.xml")
+    litter.write_bytes(b"\0\5\26\7")
+    save_noise(tmp_path / image)
+    data = read_dataset(tmp_path / path)
+    assert [i.path for i in data.images] == [tmp_path / image]
+    assert data.boxes["xyxy"].tolist() == [[10, 5, 30, 25]]
+
+
+@pytest.mark.parametrize(
+    ("xml", "message"),
+    [
+        (
+            voc_xml(voc_object(), voc_object(box=("nan", 1, 5, 5))),
+            r"Object 2 of .*a\.xml needs a number in <bndbox/xmin>",
+        ),
+        (voc_xml(voc_object(box=("1,5", 1, 5, 5))), "but has '1,5'"),
+        (voc_xml(voc_object(name="")), "has no <name>"),
+        (voc_xml(voc_object(extra="<difficult>maybe</difficult>")), "0 or 1 in <difficult>"),
+        (voc_xml(voc_object(box=(0.1, 0.2, 0.6, 0.9))), "normalised"),
+        (voc_xml(voc_object(), size=(80, 60)), "is 40×30, but .* labels it as 80×60"),
+        ("<annotation><object>", r"Cannot read .*a\.xml as XML"),
+        ('<!DOCTYPE a [<!ENTITY x "cat">]>' + voc_xml(voc_object("&x;")), "EntitiesForbidden"),
+        ("<annotations/>", "not a VOC file"),
+    ],
+)
+def test_bad_files_are_named(tmp_path, xml, message):
+    with pytest.raises(InputError, match=message):
+        read_dataset(write_voc(tmp_path / "voc", {"a": xml}))
+
+
+def test_missing_parts_are_named(tmp_path):
+    root = write_voc(tmp_path / "voc", {"a": voc_xml()}, {"train": "a\nb", "val": "a"})
+    with pytest.raises(InputError, match=r"Line 2 of .*train\.txt names 'b'"):
+        read_dataset(root)
+    with pytest.raises(InputError, match=r"no split 'vall'\. Did you mean 'val'"):
+        read_dataset(root, "vall")
+    shutil.rmtree(root / "JPEGImages")
+    with pytest.raises(InputError, match=r"a\.xml has no image"):
+        read_dataset(root, "val")

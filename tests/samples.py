@@ -1,0 +1,176 @@
+"""Small datasets, detectors and pipelines that the tests build for themselves."""
+
+import json
+import string
+
+import numpy as np
+from PIL import Image
+
+from rgr_data import Dataset, make_boxes
+from rgr_data import Image as ImageRecord
+
+OLD = ("circle", "triangle")
+NEW = ("square", "star")
+
+TINY_DETECTOR = {
+    "backbone": "resnet18",
+    "pyramid_stages": [1],
+    "pyramid_channels": 32,
+    "anchor_sizes": [[20, 28], [36, 48]],
+    "aspect_ratios": [1.0],
+    "head_width": 64,
+    "min_size": 64,
+    "max_size": 64,
+    "anchor_samples": 16,
+    "roi_samples": 12,
+    "train_proposals": 20,
+    "test_proposals": 10,
+}
+TINY_TRAINING = {
+    "weights": "random",
+    "trainable_stages": 5,
+    "epochs": 1,
+    "optimizer": "adamw",
+    "rate": 0.002,
+    "later_rate": 0.001,
+    "schedule": "cosine",
+    "max_gradient_norm": 10,
+}
+
+
+def toml(**values):
+    """A config's text. Dictionaries become tables."""
+    tables = {name: value for name, value in values.items() if isinstance(value, dict)}
+    lines = [
+        f"{name} = {json.dumps(value, default=str)}" for name, value in values.items() if name not in tables
+    ]
+    return "\n".join(lines + [f"[{name}]\n{toml(**table)}" for name, table in tables.items()])
+
+
+def noise(width=40, height=30, seed=0):
+    return Image.fromarray(np.random.default_rng(seed).integers(0, 256, (height, width, 3), dtype=np.uint8))
+
+
+def save_noise(path, width=40, height=30, seed=0, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    noise(width, height, seed).save(path, **options)
+    return path
+
+
+def voc_object(name="cat", box=(11, 6, 30, 25), extra=""):
+    corners = "".join(
+        f"<{tag}>{v}</{tag}>" for tag, v in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)
+    )
+    return f"<object><name>{name}</name>{extra}<bndbox>{corners}</bndbox></object>"
+
+
+def voc_xml(*objects, size=(40, 30), filename="a.jpg"):
+    declared = f"<size><width>{size[0]}</width><height>{size[1]}</height></size>" if size else ""
+    return f"<annotation><filename>{filename}</filename>{declared}{''.join(objects)}</annotation>"
+
+
+def write_voc(root, files, splits=None):
+    """A VOC folder from XML texts by stem, with an image of 40×30 for each."""
+    for seed, (stem, text) in enumerate(files.items()):
+        save_noise(root / "JPEGImages" / f"{stem}.jpg", seed=seed)
+        write_text(root / "Annotations" / f"{stem}.xml", text)
+    for name, text in (splits or {}).items():
+        write_text(root / "ImageSets" / "Main" / f"{name}.txt", text)
+    return root
+
+
+def write_text(path, text, encoding="utf-8"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode(encoding))
+    return path
+
+
+def coco_content():
+    """Two images of 40×30, a cat in the first and a dog in the second."""
+    return {
+        "images": [
+            {"id": 1, "file_name": "a.jpg", "width": 40, "height": 30},
+            {"id": 2, "file_name": "b.jpg", "width": 40, "height": 30},
+        ],
+        "categories": [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}],
+        "annotations": [
+            {"id": 1, "image_id": 1, "category_id": 1, "bbox": [10, 5, 20, 20], "area": 400, "iscrowd": 0},
+            {"id": 2, "image_id": 2, "category_id": 2, "bbox": [0, 0, 8, 6], "area": 48, "iscrowd": 0},
+        ],
+    }
+
+
+def write_coco(file, content=None, images=None):
+    for seed, name in enumerate(("a.jpg", "b.jpg")):
+        save_noise((images or file.parent) / name, seed=seed)
+    return write_text(file, json.dumps(content or coco_content()))
+
+
+def rows(dataset):
+    """A dataset's boxes in a form that is easy to compare: (file, class, corners)."""
+    return [
+        (
+            dataset.images[box["image"]].name.split("/")[-1],
+            dataset.classes[box["label"]],
+            box["xyxy"].tolist(),
+        )
+        for box in dataset.boxes
+    ]
+
+
+def in_memory(classes, images, xyxy=(), **columns):
+    """A dataset whose images have no files."""
+    records = [ImageRecord(str(n), None, f"{n}.jpg", 500, 500, f"{n:032x}") for n in range(images)]
+    return Dataset(tuple(classes), records, make_boxes()).with_boxes(make_boxes(xyxy, **columns))
+
+
+def stock_for_training(checkpoint):
+    """Its transform would draw a random number to choose among one size, and so shift the samples."""
+    stock = checkpoint.to_torchvision().train()
+    stock.transform.eval()
+    return stock
+
+
+def build_pipeline():
+    """Stable Diffusion's parts at toy size, with random weights. It draws 32×32 images."""
+    import torch
+    from diffusers import AutoencoderKL, PNDMScheduler, StableDiffusionPipeline, UNet2DConditionModel
+    from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
+
+    torch.manual_seed(0)
+    letters = string.ascii_lowercase
+    tokens = ["<|startoftext|>", "<|endoftext|>", *letters, *(f"{letter}</w>" for letter in letters)]
+    text = CLIPTextConfig(
+        vocab_size=len(tokens),
+        hidden_size=16,
+        intermediate_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        bos_token_id=0,
+        eos_token_id=1,
+        pad_token_id=1,
+    )
+    return StableDiffusionPipeline(
+        vae=AutoencoderKL(
+            block_out_channels=(8, 8, 8),
+            down_block_types=("DownEncoderBlock2D",) * 3,
+            up_block_types=("UpDecoderBlock2D",) * 3,
+            norm_num_groups=4,
+        ),
+        text_encoder=CLIPTextModel(text),
+        tokenizer=CLIPTokenizer(vocab={t: n for n, t in enumerate(tokens)}, merges=[], model_max_length=77),
+        unet=UNet2DConditionModel(
+            sample_size=8,
+            block_out_channels=(8,),
+            layers_per_block=1,
+            down_block_types=("DownBlock2D",),
+            up_block_types=("UpBlock2D",),
+            cross_attention_dim=16,
+            attention_head_dim=2,
+            norm_num_groups=4,
+        ),
+        scheduler=PNDMScheduler(beta_schedule="scaled_linear", skip_prk_steps=True, steps_offset=1),
+        safety_checker=None,
+        feature_extractor=None,
+        requires_safety_checker=False,
+    )

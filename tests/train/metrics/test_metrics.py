@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from rgr_data import to_xywh
+from rgr_train import measure
+from tests.samples import in_memory
+
+A, B, C, NOWHERE = ([100 * n, 0, 100 * n + 50, 50] for n in range(4))
+
+
+def ranked(*boxes, classes=("cat",), **columns):
+    return in_memory(classes, 1, boxes, score=np.linspace(0.9, 0.5, len(boxes)), **columns)
+
+
+def test_both_voc_aps_on_a_curve_worked_out_by_hand():
+    # Hit, miss, duplicate, hit: precision 1 up to recall 1/3, 1/2 up to 2/3, and C is never found.
+    metrics = measure(in_memory(["cat"], 1, [A, B, C]), ranked(A, NOWHERE, A, B))
+    assert metrics.voc_area_map == pytest.approx(100 * (1 + 1 / 2) / 3)
+    assert metrics.voc07_map == pytest.approx(100 * (4 * 1 + 3 / 2) / 11)
+
+
+@pytest.mark.parametrize(("height", "expected"), [(25, 100), (24.9, 0)])
+def test_an_iou_of_exactly_one_half_is_a_hit(height, expected):
+    assert measure(in_memory(["cat"], 1, [A]), ranked([0, 0, 50, height])).voc07_map == expected
+
+
+def test_a_recall_of_exactly_three_tenths_reaches_that_point():
+    objects = [[10 * n, 0, 10 * n + 5, 5] for n in range(10)]
+    assert measure(in_memory(["cat"], 1, objects), ranked(*objects[:3])).voc07_map == pytest.approx(400 / 11)
+
+
+def test_a_detection_on_a_taken_object_does_not_fall_back_to_the_next():
+    truth = in_memory(["cat"], 1, [A, [0, 0, 50, 40]])
+    assert measure(truth, ranked(A, A)).voc_area_map == 50
+
+
+@pytest.mark.parametrize("flag", ["difficult", "crowd"])
+def test_difficult_objects_and_crowds_count_neither_for_nor_against(flag):
+    truth = in_memory(["cat"], 1, [A, B, C], **{flag: [False, True, True]})
+    metrics = measure(truth, ranked(B, A))
+    assert (metrics.voc07_map, metrics.voc_area_map, metrics.objectness_ap, metrics.objects) == (
+        100,
+        100,
+        100,
+        1,
+    )
+    assert metrics.coco_ap == pytest.approx(100)
+
+
+def test_objectness_ignores_names_and_groups_average_their_classes():
+    classes = ("cat", "dog", "bus")
+    truth = in_memory(classes, 1, [A, B], label=[0, 1])
+    found = ranked(B, A, classes=("Dog",))
+    metrics = measure(truth, found, {"old": ("cat",), "new": ("dog", "bus")})
+    assert {name: group.voc07_map for name, group in metrics.groups.items()} == {
+        "old": 0,
+        "new": 100,
+        "all": 50,
+    }
+    assert [group.objectness_ap for group in metrics.groups.values()] == [100, 100, 100]
+    bus = metrics.per_class["bus"]
+    assert (bus.objects, bus.voc07_map, bus.coco_ap, bus.objectness_ap) == (0, None, None, None)
+
+
+def test_no_detections_score_zero():
+    metrics = measure(in_memory(["cat"], 1, [A]), ranked())
+    assert (metrics.voc07_map, metrics.voc_area_map, metrics.coco_ap, metrics.objectness_ap) == (0, 0, 0, 0)
+
+
+def random_case(seed):
+    random = np.random.default_rng(seed)
+    corner = random.uniform(0, 100, (120, 2))
+    xyxy = np.hstack([corner, corner + random.uniform(5, 200, (120, 2))])
+    image, label = random.integers(0, 12, 120), random.integers(0, 3, 120)
+    truth = in_memory("abcd", 14, xyxy, image=image, label=label, crowd=random.random(120) < 0.1)
+    pick = random.integers(0, 120, 400)
+    moved = xyxy[pick] + random.uniform(0, 15, (400, 4)) * [-1, -1, 1, 1]
+    names = np.where(random.random(400) < 0.8, label[pick], random.integers(0, 4, 400))
+    return truth, in_memory(
+        "abcd", 14, moved, image=image[pick], label=names, score=random.random(400).round(2)
+    )
+
+
+def as_coco(boxes):
+    return [
+        {"id": n, "image_id": int(b["image"]), "category_id": int(b["label"]), "bbox": xywh}
+        | {"area": b["area"], "iscrowd": int(b["crowd"]), "score": b["score"]}
+        for n, (b, xywh) in enumerate(zip(boxes, to_xywh(boxes["xyxy"]).tolist(), strict=True), 1)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_coco_figures_equal_those_of_pycocotools(seed, capfd):
+    truth, found = random_case(seed)
+    metrics = measure(truth, found)
+    assert capfd.readouterr().out == ""
+    reference = COCO()
+    reference.dataset = {
+        "info": {},
+        "images": [{"id": n} for n in range(14)],
+        "categories": [{"id": n} for n in range(4)],
+        "annotations": as_coco(truth.boxes),
+    }
+    reference.createIndex()
+    evaluation = COCOeval(reference, reference.loadRes(as_coco(found.boxes)), "bbox")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    expected = (100 * evaluation.stats).tolist()
+    assert list(metrics.coco.values()) == pytest.approx(expected)
+    assert [metrics.coco_ap, metrics.coco_ap50, metrics.coco_ap75] == pytest.approx(expected[:3])
+    assert metrics.per_class["b"].coco_ap == pytest.approx(
+        100 * evaluation.eval["precision"][:, :, 1, 0, -1].mean()
+    )

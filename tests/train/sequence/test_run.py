@@ -1,0 +1,214 @@
+import json
+import logging
+import shutil
+from pathlib import Path
+
+import pytest
+
+from rgr_data import Checkpoint, InputError, convert, marks, read_dataset, revised, scs
+from rgr_train import evaluate, plan, run
+from rgr_train.demo.shapes import write_scenes
+from rgr_train.sequence import curriculum
+from tests.samples import NEW, OLD
+
+METHODS = ("finetune", "pseudo", "igr", "rgr", "joint")
+# Detectors that trained for a second are never sure, so anything that they find is taken.
+LAX = {"tau": 0, "score_floor": 0, "old_quota": 3, "new_quota": 2}
+
+
+@pytest.fixture(scope="module")
+def on_shapes(settings, shapes):
+    def make(**changes):
+        paths = {
+            "data": shapes / "train",
+            "test_data": shapes / "test",
+            "generator.folder": shapes / "replay",
+        }
+        return settings(**paths | changes)
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def three_tasks(on_shapes, tmp_path_factory):
+    own = on_shapes(protocol="2-1", methods=METHODS, replay=LAX, workdir=tmp_path_factory.mktemp("work"))
+    return own, {result.method: result for result in run(own)}
+
+
+def snapshot(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if "cache" not in path.parts}
+
+
+def test_every_method_ends_with_its_own_detector_and_figures(three_tasks):
+    own, results = three_tasks
+    assert (
+        len(
+            {
+                (result.folder / "model.pth").read_bytes()
+                for result in results.values()
+                if result.method != "pseudo"
+            }
+        )
+        == 4
+    )
+    for result in results.values():
+        assert Checkpoint.load(result.folder / "model.pth").tasks == (OLD, ("square",), ("star",))
+        stored = json.loads((result.folder / "metrics.json").read_text())
+        assert list(stored["groups"]) == ["old", "new", "task 1", "task 2", "task 3", "all"]
+        assert (
+            stored["voc07_map"]
+            == evaluate(own.test_data, own, checkpoint=result.folder / "model.pth").voc07_map
+        )
+    assert [list(task.metrics.per_class) for task in results["rgr"].tasks] == [
+        [*OLD],
+        [*OLD, "square"],
+        [*OLD, *NEW],
+    ]
+
+
+def test_igr_replays_old_classes_and_rgr_new_ones_too(three_tasks):
+    _, results = three_tasks
+    quotas = {method: {row.name: row.quota for row in results[method].tasks[-1].replay} for method in METHODS}
+    old = {"circle": 3, "triangle": 3, "square": 3}
+    assert quotas == {"finetune": {}, "pseudo": {}, "igr": old, "rgr": old | {"star": 2}, "joint": {}}
+
+
+def test_methods_share_their_common_steps(three_tasks):
+    own, _ = three_tasks
+    titles = [step.title for step in plan(own)]
+    assert len(titles) == len(set(titles))
+    # The base detector, two stage detectors, joint, and two tasks for each of four methods.
+    assert sum(title.startswith("Train") for title in titles) == 12
+    assert titles.count("Pseudo-label task 2") == 1
+
+
+def test_a_second_run_repeats_nothing(three_tasks):
+    own, results = three_tasks
+    before = snapshot(own.workdir)
+    assert run(own) == list(results.values())
+    assert run(revised(own, {"methods": "igr"})) == [results["igr"]]
+    assert snapshot(own.workdir) == before
+
+
+def test_another_eta_repeats_only_what_reads_it(three_tasks):
+    own, _ = three_tasks
+    left = [
+        step.title for step in plan(revised(own, {"replay.eta": 0.9, "replay.budget": None})) if not step.done
+    ]
+    assert left[0] == "Select rgr's replay for task 2"
+    assert all("rgr" in title for title in left)
+
+
+def test_no_task_sees_another_tasks_labels(three_tasks):
+    own, _ = three_tasks
+    exports = [*own.workdir.glob("exports/real-*"), *own.workdir.glob("exports/pseudo-*")]
+    truths = [read_dataset(export).classes_with_ground_truth for export in exports]
+    assert truths.count(OLD + NEW) == 1
+    assert set(truths) == {OLD, ("square",), ("star",), OLD + NEW}
+
+
+def test_replay_keeps_the_old_classes_that_finetuning_forgets(on_shapes, detectors, tmp_path):
+    write_scenes(tmp_path / "new", NEW, count=80, seed=7)
+    own = on_shapes(
+        old=detectors / "old.pth",
+        stage=detectors / "stage.pth",
+        data="new",
+        old_labels_complete=True,
+        methods="finetune,rgr",
+        training={"epochs": 5, "batch_size": 4},
+    )
+    finetune, rgr = (result.metrics.groups for result in run(own))
+    assert rgr["old"].voc07_map > finetune["old"].voc07_map + 30
+    assert rgr["new"].voc07_map > 60
+
+
+def test_with_only_a_detector_and_data_the_new_classes_are_those_it_lacks(on_shapes, shapes, detectors):
+    content = json.loads((shutil.copytree(shapes / "train", Path("mine")) / "labels.json").read_text())
+    content["categories"][0]["name"] = "Cir_cle"
+    content["categories"].append({"id": 9, "name": "unused"})
+    content["annotations"] = [box for box in content["annotations"] if box["image_id"] > 10]
+    Path("mine/labels.json").write_text(json.dumps(content))
+    (result,) = run(
+        on_shapes(old=detectors / "old.pth", data="mine", test_data=None, detector={"head_width": 8})
+    )
+    trained, old = Checkpoint.load(result.folder / "model.pth"), Checkpoint.load(detectors / "old.pth")
+    assert (trained.tasks, trained.architecture) == ((OLD, NEW), old.architecture)
+    assert len(marks(read_dataset("mine").images) & trained.trained_on) == 48 - result.metrics.images
+    assert tuple(result.metrics.per_class) == NEW
+    assert result.metrics.groups["old"].voc07_map is None
+
+
+def test_replay_is_capped_for_a_small_dataset(on_shapes, detectors, monkeypatch):
+    monkeypatch.setattr(curriculum, "MIN_REPLAY_CAP", 10)
+    monkeypatch.setattr(curriculum, "REPLAY_PER_REAL_IMAGE", 0)
+    (result,) = run(on_shapes(old=detectors / "old.pth", stage=detectors / "stage.pth"))
+    assert [row.quota for row in result.tasks[-1].replay] == [4, 4, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"replay": {"tau": 0.7}}, "replay.tau is 0.7 here and 0.9 there"),
+        ({"tasks": ["circle", "star"]}, "not a task of this run"),
+    ],
+)
+def test_run_says_why_it_ignores_an_scs_export(on_shapes, detectors, caplog, changes, message):
+    scs(detectors / "old.pth", detectors / "stage.pth", on_shapes())
+    caplog.set_level(logging.INFO)
+    plan(on_shapes(**{"tasks": [OLD, NEW], **changes}))
+    assert message in caplog.text
+
+
+def test_a_detector_that_changed_since_scs_is_not_taken_over(on_shapes, detectors, caplog):
+    scs(shutil.copy(detectors / "old.pth", "m1.pth"), detectors / "stage.pth", on_shapes())
+    shutil.copy(detectors / "stage.pth", "m1.pth")
+    caplog.set_level(logging.INFO)
+    assert "Train the base detector" in [step.title for step in plan(on_shapes(tasks=[OLD, NEW]))]
+    assert "m1.pth is not the detector that it was made with" in caplog.text
+
+
+@pytest.mark.parametrize("place", ["training images", "replay", "old.pth"])
+def test_a_test_image_that_is_trained_on_is_an_error(on_shapes, shapes, detectors, place):
+    changes = {"test_data": shapes / "train"}
+    if place == "replay":
+        shutil.copy(
+            shapes / "test/data/0000.png", shutil.copytree(shapes / "replay", Path("replay")) / "star/x.png"
+        )
+        changes = {"generator.folder": "replay"}
+    elif place == "old.pth":
+        changes = {"old": detectors / "old.pth", "test_data": detectors / "old"}
+    with pytest.raises(InputError, match=f"test images, such as .* are also .*{place}"):
+        run(on_shapes(tasks=[OLD, NEW], **changes))
+    assert not Path("rgr-work/detectors").exists()
+    if place == "replay":
+        assert (
+            run(on_shapes(tasks=[OLD, NEW], overlap="drop", methods="igr,rgr", **changes))[0].metrics.images
+            == 23
+        )
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({}, "--old, or set 'tasks'"),
+        ({"data": None}, "Name the labelled dataset"),
+        ({"tasks": ["circle", "stra"]}, "Did you mean 'star'"),
+        ({"tasks": ["circle", "Circle,star"]}, "in more than one task"),
+        ({"protocol": "4-1"}, "leaves no new class"),
+        ({"old": "old.pth", "tasks": ["circle", "triangle,star"]}, "knows triangle but not the rest"),
+        ({"old": "old.pth", "data": "only-old"}, "nothing new to learn"),
+        ({"old": "old.pth", "methods": "joint"}, "joint needs the labels of every class"),
+        ({"old": "old.pth", "stage": "old.pth"}, "share the classes"),
+        (
+            {"protocol": "2-2", "generator.folder": None, "generator.model": "nobody/nothing"},
+            "nobody/nothing",
+        ),
+        ({"protocol": "2-2", "training.weights": "absent.pth"}, "no file of backbone weights"),
+    ],
+)
+def test_bad_runs_stop_before_any_training(on_shapes, shapes, detectors, changes, message):
+    shutil.copy(detectors / "old.pth", "old.pth")
+    convert(shapes / "train", "only-old", classes=OLD)
+    with pytest.raises(InputError, match=message):
+        run(on_shapes(**changes))
+    assert not Path("rgr-work/detectors").exists()
