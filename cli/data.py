@@ -44,6 +44,7 @@ def generate(
     """Fill the pool with images; given a detector, filter and export them (IGR)."""
     flags = {"generator.model": model, "generator.lora": lora, "generator.folder": folder}
     settings = settings_from({**flags, "seed": seed, "workdir": workdir}, assignments)
+    tau = options.stated("replay.tau", tau, assignments)
     result = rgr_data.generate(
         classes, settings, detector=detector, tau=tau, per_class=per_class, budget=budget, out=out
     )
@@ -66,8 +67,8 @@ def scs(
     Images come from the source that the latest `generate` recorded, and more are drawn as needed.
     """
     settings = settings_from({"workdir": workdir}, assignments)
-    overrides = options.overrides({"replay.eta": eta, "replay.tau": tau}, assignments)
-    render.show(rgr_data.scs(old, new, settings, overrides=overrides, out=out), as_json, render.replay)
+    tau = options.stated("replay.tau", tau, assignments)
+    render.show(rgr_data.scs(old, new, settings, eta=eta, tau=tau, out=out), as_json, render.replay)
 
 
 @app.command("pseudo-label")

@@ -12,6 +12,7 @@ from .datasets.boxes import (
     Boxes,
     Floats,
     Mask,
+    covered,
     iou,
     is_ground_truth,
     is_ignored,
@@ -19,6 +20,7 @@ from .datasets.boxes import (
     make_boxes,
     to_xywh,
 )
+from .datasets.catalog import CATALOGS
 from .datasets.classes import (
     Names,
     class_positions,
@@ -68,6 +70,7 @@ from .workdir.ranks import is_main_process
 from .workdir.step import Step
 
 __all__ = [
+    "CATALOGS",
     "Advance",
     "Architecture",
     "Boxes",
@@ -115,6 +118,7 @@ __all__ = [
     "content_key",
     "convert",
     "copy_file",
+    "covered",
     "derive_seed",
     "export_step",
     "flattened",

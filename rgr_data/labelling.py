@@ -9,8 +9,9 @@ import numpy as np
 from rgr_data.datasets.boxes import is_ground_truth, join_boxes
 from rgr_data.datasets.classes import classes_in, classes_not_in, parse_classes, require_classes
 from rgr_data.datasets.dataset import Dataset
+from rgr_data.datasets.destination import require_replaceable
 from rgr_data.datasets.discovery import read_dataset
-from rgr_data.datasets.export import fill_export, require_replaceable, write_export
+from rgr_data.datasets.export import fill_export, write_export
 from rgr_data.detector.file import DetectorFile, open_detector
 from rgr_data.detector.labeller import Labeller
 from rgr_data.errors import InputError, listing

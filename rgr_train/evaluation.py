@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from rgr_data import (
     Dataset,
     DataSettings,
@@ -41,19 +43,26 @@ def evaluate(
 
     With `classes`, only these count, on the images that have one of them.
     """
-    if (checkpoint is None) == (predictions is None):
+    if bool(checkpoint) == bool(predictions):
         raise InputError("Give either --checkpoint or --predictions.")
     settings = settings or DataSettings()
     workdir = Workdir(settings.workdir)
     whole = ground_truth(read_dataset(dataset, split, purpose="test", workdir=workdir))
-    truth, shown = whole, whole.has_boxes() | True
+    truth, shown = whole, np.ones(len(whole), dtype=bool)
     if classes is not None:
         truth = whole.with_classes(require_classes(parse_classes(classes), whole.classes, whole.name))
         shown = truth.has_boxes()
-    if predictions is not None:
-        return measure(_not_empty(truth.subset(shown)), read_results(Path(predictions), whole).subset(shown))
-    detector = open_detector(Path(checkpoint or ""), workdir)
-    truth = _not_empty(_within_reach(truth.subset(shown), detector))
+    if checkpoint:
+        return _score_detector(
+            truth.subset(shown), open_detector(checkpoint, workdir), settings, workdir, allow_seen
+        )
+    return measure(_not_empty(truth.subset(shown)), read_results(Path(str(predictions)), whole).subset(shown))
+
+
+def _score_detector(
+    truth: Dataset, detector: DetectorFile, settings: DataSettings, workdir: Workdir, allow_seen: bool
+) -> Metrics:
+    truth = _not_empty(_within_reach(truth, detector))
     if not allow_seen:
         advice = "Evaluate on other images, or pass --allow-seen."
         require_unseen(

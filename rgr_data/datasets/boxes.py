@@ -29,6 +29,8 @@ BOX = np.dtype(
     ]
 )
 
+TINY = np.finfo(np.float64).tiny
+
 Boxes = NDArray[Any]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -65,11 +67,20 @@ def area(xyxy: Floats) -> Floats:
     return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
 
 
-def iou(a: Floats, b: Floats) -> Floats:
-    """Intersection over union of corners that broadcast against each other."""
+def intersection(a: Floats, b: Floats) -> Floats:
+    """The shared area of corners that broadcast against each other."""
     sides = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
-    overlap = sides[..., 0] * sides[..., 1]
-    return overlap / np.maximum(area(a) + area(b) - overlap, np.finfo(np.float64).tiny)
+    return sides[..., 0] * sides[..., 1]
+
+
+def iou(a: Floats, b: Floats) -> Floats:
+    shared = intersection(a, b)
+    return shared / np.maximum(area(a) + area(b) - shared, TINY)
+
+
+def covered(a: Floats, b: Floats) -> Floats:
+    """The part of `a` that lies inside `b`."""
+    return intersection(a, b) / np.maximum(area(a), TINY)
 
 
 def pairwise_iou(a: Boxes, b: Boxes) -> Floats:

@@ -91,7 +91,7 @@ def _readers(path: Path) -> Readers:
                 f"{path} holds {listing(year.name for year in years)}. Give one of these folders."
             )
         return _readers(years[0])
-    if readers := _voc_readers(path) or _coco_readers(path) or _subfolder_readers(path):
+    if readers := _voc_readers(path) or _subfolder_readers(path) or _coco_readers(path):
         return readers
     raise InputError(f"{path} is not a dataset: it has neither VOC's XML files nor a COCO JSON file.")
 
@@ -115,9 +115,6 @@ def _voc_readers(path: Path) -> Readers:
     pictures = _child(path, "JPEGImages", "images") or path
     sets = _child(path, "ImageSets")
     lists = _files(sets and (_child(sets, "Main") or sets), "*.txt")
-    # VOC adds a list per class and split, such as cat_train.txt; those are not splits.
-    stems = {file.stem for file in lists}
-    lists = [file for file in lists if "_" not in file.stem or file.stem.rpartition("_")[2] not in stems]
     splits: dict[str, Path | None] = {file.stem: file for file in lists} or {WHOLE: None}
     return {name: partial(read_voc, annotations, pictures, file) for name, file in splits.items()}
 

@@ -1,12 +1,8 @@
 """Write a dataset as an export: `data/` and `labels.json`, the layout of FiftyOne's COCO importer."""
 
-import os
-import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from uuid import uuid4
 
 import msgspec
 import numpy as np
@@ -16,29 +12,25 @@ from rgr_data.datasets.coco_schema import (
     EXPORT_VERSION,
     IMAGE_FOLDER,
     LABELS_FILE,
-    SELECTION_FILE,
     CocoAnnotation,
     CocoCategory,
     CocoFile,
     CocoImage,
 )
 from rgr_data.datasets.dataset import Dataset, Image
-from rgr_data.errors import InputError
+from rgr_data.datasets.destination import BLANK_CHECKSUM, replacing_folder, require_replaceable, signed
 from rgr_data.progress import track
 from rgr_data.workdir.files import copy_file, link_or_copy, to_json
-from rgr_data.workdir.keys import KEY_LENGTH, bytes_key
 from rgr_data.workdir.layout import Workdir
 from rgr_data.workdir.step import Step
 
 DECIMALS = 3
-NO_CHECKSUM = b"0" * KEY_LENGTH
-DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def write_export(dataset: Dataset, out: Path, info: Mapping[str, object] | None = None) -> None:
     """Write `dataset` to `out`, which appears whole or not at all. `info` says how it was made."""
     require_replaceable(out, dataset.images)
-    with _replacing_folder(out) as scratch:
+    with replacing_folder(out) as scratch:
         fill_export(dataset, scratch, info or {})
 
 
@@ -51,7 +43,7 @@ def export_step(dataset: Dataset, workdir: Workdir) -> Step:
 def copy_export(source: Path, out: Path) -> None:
     if source.resolve() != out.resolve():
         require_replaceable(out)
-        with _replacing_folder(out) as scratch:
+        with replacing_folder(out) as scratch:
             shutil.copytree(
                 source / IMAGE_FOLDER,
                 scratch / IMAGE_FOLDER,
@@ -63,7 +55,7 @@ def copy_export(source: Path, out: Path) -> None:
 
 
 def fill_export(dataset: Dataset, folder: Path, info: Mapping[str, object]) -> None:
-    """Write `dataset` into an empty folder."""
+    """Write `dataset` into a new folder. Other files must be there already, to count as part of it."""
     names = _file_names(dataset.images)
     for parent in {"", *(name.rpartition("/")[0] for name in names)}:
         (folder / IMAGE_FOLDER / parent).mkdir(parents=True, exist_ok=True)
@@ -72,66 +64,12 @@ def fill_export(dataset: Dataset, folder: Path, info: Mapping[str, object]) -> N
             link_or_copy(image.path, folder / IMAGE_FOLDER / name)
             advance(1)
     content = CocoFile(
-        info={"rgr": {"version": EXPORT_VERSION, "checksum": NO_CHECKSUM.decode(), **info}},
+        info={"rgr": {"version": EXPORT_VERSION, "checksum": BLANK_CHECKSUM, **info}},
         images=[_image(n, *pair) for n, pair in enumerate(zip(dataset.images, names, strict=True), 1)],
         categories=[CocoCategory(number, name) for number, name in enumerate(dataset.classes, 1)],
         annotations=list(_annotations(dataset)),
     )
-    (folder / LABELS_FILE).write_bytes(_signed(to_json(content, indent=0)))
-
-
-def require_replaceable(out: Path, inputs: Sequence[Image] = ()) -> None:
-    """Refuse an `out` that holds anything but an export of ours, or that the inputs are read from."""
-    if not out.exists():
-        return
-    if not out.is_dir():
-        raise InputError(f"{out} is a file, and an export is a folder.")
-    if any(folder.resolve().is_relative_to(out.resolve()) for folder in {image.folder for image in inputs}):
-        raise InputError(f"{out} holds the dataset that is being read. Write to another folder.")
-    found = {Path(parent, name) for parent, _, names in os.walk(out) for name in names}
-    foreign = [file for file in found - _own_files(out) if file.name not in DESKTOP_LITTER]
-    if foreign := sorted(foreign, key=lambda file: (len(file.parts), file)):
-        raise InputError(
-            f"{out} holds {foreign[0]}, which RGR did not write or which was edited. Use another folder."
-        )
-
-
-def _signed(labels: bytes) -> bytes:
-    """The file with its checksum set to the hash that it has with a checksum of zeros."""
-    checksum = re.compile(rb'(?<="checksum":")[0-9a-f]+')
-    digest = bytes_key(checksum.sub(NO_CHECKSUM, labels, count=1))
-    return checksum.sub(digest.encode(), labels, count=1)
-
-
-def _own_files(folder: Path) -> set[Path]:
-    """What an export of ours in `folder` consists of. Labels that someone has edited are theirs."""
-    labels = (folder / LABELS_FILE).read_bytes() if (folder / LABELS_FILE).is_file() else b""
-    if (
-        not labels.startswith(b'{"info":{"rgr":')
-        or b'"checksum":"' not in labels
-        or _signed(labels) != labels
-    ):
-        return set()
-    content = msgspec.json.decode(labels, type=CocoFile)
-    images = {folder / IMAGE_FOLDER / image.file_name for image in content.images}
-    return images | {folder / LABELS_FILE, folder / SELECTION_FILE}
-
-
-@contextmanager
-def _replacing_folder(out: Path) -> Iterator[Path]:
-    out = out.resolve()
-    scratch, previous = (out.with_name(f".{uuid4().hex}.{state}") for state in ("partial", "previous"))
-    if Path.cwd().is_relative_to(out):
-        raise InputError(f"An export cannot replace the current folder, {out}. Name a folder inside it.")
-    scratch.mkdir(parents=True)
-    try:
-        yield scratch
-        if out.exists():
-            out.rename(previous)
-        scratch.rename(out)
-        shutil.rmtree(previous, ignore_errors=True)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    (folder / LABELS_FILE).write_bytes(signed(to_json(content, indent=0), folder))
 
 
 def _file_names(images: Sequence[Image]) -> list[str]:

@@ -1,5 +1,6 @@
 """Keep training images and test images apart."""
 
+import logging
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -9,6 +10,8 @@ from rgr_data.datasets.dataset import Dataset, Image
 from rgr_data.errors import InputError
 from rgr_data.workdir.layout import Workdir
 from rgr_data.workdir.ledger import Ledger
+
+log = logging.getLogger(__name__)
 
 TEST_SHARE = 0.2
 NEAR_DUPLICATE_BITS = 8
@@ -61,6 +64,8 @@ def automatic_split(dataset: Dataset, workdir: Workdir) -> tuple[Dataset, Datase
             f"{dataset.name} has no test split, and its images are too few or too alike to set some aside. "
             "Give a second dataset with --test-data."
         )
+    if left_out := len(dataset) - len(train) - len(test):
+        log.warning("%d images resemble both training and test images, and are left out.", left_out)
     sides.add(fresh)
     return train, test
 

@@ -5,21 +5,22 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PureWindowsPath
-from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
-from defusedxml import DefusedXmlException, ElementTree
+from lxml import etree
+from lxml.etree import _Element as Element
 
 from rgr_data.datasets.boxes import Floats, make_boxes
 from rgr_data.datasets.classes import class_key, class_positions
 from rgr_data.datasets.cleaning import Draft
 from rgr_data.datasets.dataset import Dataset, Image
 from rgr_data.datasets.images import IMAGE_SUFFIXES, list_files
-from rgr_data.errors import InputError, listing
+from rgr_data.errors import InputError, first_line, listing
 from rgr_data.text import read_text
 
 log = logging.getLogger(__name__)
 
+PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True)
 FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 
 
@@ -108,11 +109,13 @@ def _listed(image_list: Path, files: dict[str, str]) -> list[str]:
 
 def _parse(file: Path) -> Element:
     try:
-        root: Element = ElementTree.parse(file).getroot()
-    except (ParseError, DefusedXmlException, ValueError, LookupError, OSError) as error:
-        raise InputError(f"Cannot read {file} as XML: {error}.") from error
+        root = etree.fromstring(file.read_bytes(), PARSER)
+    except (etree.XMLSyntaxError, OSError) as error:
+        raise InputError(f"Cannot read {file} as XML: {first_line(error)}.") from error
+    if next(root.iter(etree.Entity), None) is not None:
+        raise InputError(f"{file} uses XML entities of its own, which are not expanded.")
     if root.tag != "annotation":
-        raise InputError(f"{file} is not a VOC file: it starts with <{root.tag}>, not <annotation>.")
+        raise InputError(f"{file} is not a VOC file: it starts with <{root.tag!s}>, not <annotation>.")
     return root
 
 

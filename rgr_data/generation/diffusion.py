@@ -1,7 +1,6 @@
 """Images from any diffusers text-to-image pipeline."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,6 +34,8 @@ class DiffusionSource:
             raise InputError(f"The LoRA {settings.lora} does not exist.")
         self._lora = self._hash(settings.lora) if settings.lora else None
         self._revision: str | None = None
+        self._sampler: Sampler | None = None
+        self._cost: Cost | None = None
         model = Path(settings.model)
         if model.exists():
             if not (model / INDEX_FILE).is_file():
@@ -61,19 +62,24 @@ class DiffusionSource:
         return None
 
     def prepare(self) -> Cost:
-        return self._sampler.cost
+        self._cost = self._cost or self._loaded().measure()
+        return self._cost
 
     def draw(self, class_name: str, numbers: Sequence[int]) -> Iterator[Drawing]:
         prompt = prompt_for(class_name, self._settings.prompt)
         seeds = [derive_seed(self._seed, class_key(class_name), number) for number in numbers]
         for start in range(0, len(seeds), self.batch_size):
-            yield from self._sampler.sample(prompt, seeds[start : start + self.batch_size])
+            yield from self._loaded().sample(prompt, seeds[start : start + self.batch_size])
 
-    @cached_property
-    def _sampler(self) -> "Sampler":
+    def release(self) -> None:
+        self._sampler = None
+
+    def _loaded(self) -> "Sampler":
         from rgr_data.generation.sampler import Sampler
 
-        return Sampler(self._settings, self._revision)
+        # A pipeline that has run before is on disk, and the network may be gone by now.
+        self._sampler = self._sampler or Sampler(self._settings, self._revision, offline=bool(self._cost))
+        return self._sampler
 
     def _hash(self, path: Path) -> str:
         if path.is_file():

@@ -57,3 +57,6 @@ class FolderSource:
     def draw(self, class_name: str, numbers: Sequence[int]) -> Iterator[Drawing]:
         paths = list(self.files(class_name).values())
         return (Drawing(paths[number]) for number in numbers)
+
+    def release(self) -> None:
+        pass

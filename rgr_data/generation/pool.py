@@ -1,6 +1,6 @@
 """The pool: every image ever drawn, with its provenance. Verdicts are not kept here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -44,7 +44,14 @@ class _Header(msgspec.Struct):
 class ClassPool:
     """One class's images from one source, drawn when they are first asked for."""
 
-    def __init__(self, source: ImageSource, class_name: str, workdir: Workdir) -> None:
+    def __init__(
+        self,
+        source: ImageSource,
+        class_name: str,
+        workdir: Workdir,
+        before_drawing: Callable[[], None] | None = None,
+    ) -> None:
+        self._before_drawing = before_drawing
         self.source = source
         self.class_name = class_name
         self._identity = source.identity(class_name)
@@ -80,6 +87,8 @@ class ClassPool:
         return Image(name, self.folder.parent, name, entry.width, entry.height, entry.digest)
 
     def _draw(self, numbers: Sequence[int], advance: Advance) -> int:
+        if self._before_drawing:
+            self._before_drawing()
         with locked(self.folder):
             if not self._header.exists():
                 about = {"class": self.class_name, "model": self.source.name, "source": self._identity}

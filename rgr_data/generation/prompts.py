@@ -26,7 +26,9 @@ INITIALISM = re.compile(r"[A-Z]{1,3}\b")
 
 
 def readable_name(name: str) -> str:
-    return READABLE.get(class_key(name), name.replace("_", " "))
+    """Capitals go, but for initialisms, so that "Cat" and "cat" share their images."""
+    words = [word if word.isupper() else word.lower() for word in name.replace("_", " ").split()]
+    return READABLE.get(class_key(name), " ".join(words) or name)
 
 
 def article(noun: str) -> str:

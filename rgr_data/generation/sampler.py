@@ -3,7 +3,6 @@
 import inspect
 import time
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +26,8 @@ BLACK = 3
 
 
 class Sampler:
-    def __init__(self, settings: GeneratorSettings, revision: str | None) -> None:
-        self._pipeline = pipeline = _load(settings.model, revision)
+    def __init__(self, settings: GeneratorSettings, revision: str | None, offline: bool = False) -> None:
+        self._pipeline = pipeline = _load(settings.model, revision, offline)
         if settings.lora:
             _load_lora(pipeline, settings.lora)
         steps = settings.steps
@@ -63,9 +62,8 @@ class Sampler:
             drawings.append(Drawing(picture, failure, prompt, seed))
         return drawings
 
-    @cached_property
-    def cost(self) -> Cost:
-        """Of one image, from the times of a one-step and a two-step sample."""
+    def measure(self) -> Cost:
+        """The cost of one image, from the times of a one-step and a two-step sample."""
         seconds = []
         # The first call on a GPU mostly loads kernels.
         for steps in (1, 1, 2) if default_device().type == "cuda" else (1, 2):
@@ -77,7 +75,7 @@ class Sampler:
         return Cost(total, int(image.shape[0] * image.shape[1] * JPEG_BYTES_PER_PIXEL))
 
     def _run(self, prompt: str, seeds: Sequence[int], options: dict[str, Any]) -> Any:
-        # One CPU generator per image: its noise then depends on neither batch nor device.
+        # With one generator per image, its noise does not depend on the batch.
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
         return self._pipeline(
             prompt=prompt, num_images_per_prompt=len(seeds), generator=generators, output_type="np", **options
@@ -90,11 +88,11 @@ def _defect(pixels: NDArray[np.float32]) -> str | None:
     return "black" if pixels.max() * 255 < BLACK else None
 
 
-def _load(model: str, revision: str | None) -> Any:
+def _load(model: str, revision: str | None, offline: bool) -> Any:
     device = default_device()
     try:
         pipeline = AutoPipelineForText2Image.from_pretrained(
-            model, revision=revision, dtype=compute_dtype("auto", device)
+            model, revision=revision, local_files_only=offline, dtype=compute_dtype("auto", device)
         )
     except (OSError, ValueError, SafetensorError) as error:
         raise InputError(f"Cannot load {model} as a text-to-image pipeline: {first_line(error)}") from error

@@ -42,3 +42,6 @@ class ImageSource(Protocol):
 
     def draw(self, class_name: str, numbers: Sequence[int]) -> Iterator[Drawing]:
         """The class's images with these numbers, in that order."""
+
+    def release(self) -> None:
+        """Free what `prepare` and `draw` hold: a detector is about to need the memory."""

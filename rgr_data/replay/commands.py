@@ -8,7 +8,8 @@ from pathlib import Path
 
 from rgr_data.config import flattened, revised
 from rgr_data.datasets.classes import Names, parse_classes, require_classes
-from rgr_data.datasets.export import copy_export, require_replaceable
+from rgr_data.datasets.destination import require_replaceable
+from rgr_data.datasets.export import copy_export
 from rgr_data.detector.file import open_detector
 from rgr_data.errors import InputError, listing
 from rgr_data.generation.diffusion import DiffusionSource
@@ -57,11 +58,10 @@ def generate(
 ) -> ReplayResult:
     """Fill the pool. With a detector, apply IGR until `per_class` images are kept, and export them.
 
-    The generator, the seed, and any `tau`, `per_class` and `budget` are recorded for `scs`.
+    The generator, the seed and any `tau` are recorded for `scs`.
     """
     given = {"replay.tau": tau, "replay.old_quota": per_class, "replay.budget": budget}
-    choices = {name: value for name, value in given.items() if value is not None}
-    settings = revised(settings or DataSettings(), choices)
+    settings = revised(settings or DataSettings(), _stated(given))
     names, workdir = parse_classes(classes), Workdir(settings.workdir)
     if out and not detector:
         raise InputError("An export needs boxes: give --detector with --out.")
@@ -75,10 +75,8 @@ def generate(
         log.info(
             "No detector was given, so nothing is filtered yet. `scs` will apply τ = %g.", settings.replay.tau
         )
-    remember(
-        GenerateRecord(choices=flattened(settings.model_dump(include={"generator", "seed"})) | choices),
-        workdir,
-    )
+    choices = flattened(settings.model_dump(include={"generator", "seed"})) | _stated({"replay.tau": tau})
+    remember(GenerateRecord(choices=choices), workdir)
     return result
 
 
@@ -87,19 +85,22 @@ def scs(
     new: Path | str,
     settings: DataSettings | None = None,
     *,
-    overrides: Mapping[str, object] | None = None,
+    eta: float | None = None,
+    tau: float | None = None,
     out: Path | str | None = None,
     source: ImageSource | None = None,
 ) -> ReplayResult:
     """Apply IGR and SCS to the classes of both detectors, drawing images as needed, and export them.
 
-    `new` is the stage detector. What the latest `generate` recorded wins over `settings`, and
-    `overrides`, such as `{"replay.eta": 0.8}`, win over both.
+    `new` is the stage detector. What the latest `generate` recorded wins over `settings`, and `eta`
+    and `tau` win over both.
     """
     settings = settings or DataSettings()
     workdir = Workdir(settings.workdir)
     latest = next(iter(recall(GenerateRecord, workdir)), None)
-    settings = revised(settings, {**(latest.choices if latest else {}), **(overrides or {})})
+    settings = revised(
+        settings, {**(latest.choices if latest else {}), **_stated({"replay.eta": eta, "replay.tau": tau})}
+    )
     previous, stage = open_detector(old, workdir), open_detector(new, workdir)
     require_disjoint(previous, stage)
     source = source or open_source(settings, workdir, previous.classes + stage.classes)
@@ -120,13 +121,14 @@ def scs(
     return result
 
 
+def _stated(values: Mapping[str, object]) -> dict[str, object]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
 def _export(replay: Replay, out: Path | str | None) -> ReplayResult:
     if out:
         require_replaceable(Path(out))
-    step = replay.step()
-    if not step.done:
-        replay.announce()
-    folder = step.run()
+    folder = replay.step(announce=True).run()
     if out:
         copy_export(folder, Path(out))
     return ReplayResult(Path(out) if out else folder, read_summaries(folder))

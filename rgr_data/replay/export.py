@@ -1,8 +1,10 @@
 """The replay export of one task, and the account of how it was selected."""
 
+import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
@@ -17,13 +19,15 @@ from rgr_data.detector.labeller import WORTH_AN_ESTIMATE, Labeller
 from rgr_data.errors import InputError, listing, require_version
 from rgr_data.generation.pool import ClassPool
 from rgr_data.generation.source import ImageSource
-from rgr_data.progress import track
+from rgr_data.progress import Cost, track
 from rgr_data.replay.verdicts import Order, Verdict, select
 from rgr_data.settings import DataSettings
 from rgr_data.text import read_json
 from rgr_data.workdir.files import write_json
 from rgr_data.workdir.layout import Workdir
 from rgr_data.workdir.step import Step
+
+log = logging.getLogger(__name__)
 
 SELECTION_VERSION = 1
 SCS_SETTINGS = {"eta", "match", "rival_score", "hard_share"}
@@ -60,36 +64,30 @@ class Replay:
     classes: Names | None = None
     """Replay only these of `old`'s classes."""
 
-    def step(self) -> Step:
-        orders = self._orders()
+    def step(self, *, announce: bool = False) -> Step:
+        """With `announce`, it says what it can cost at most, just before it draws its first image."""
+        orders = self._orders(cache(lambda: self._cost(orders).announce("at most")) if announce else None)
         wanted = [(class_key(order.pool.class_name), order.pool.key, order.quota) for order in orders]
         folder = self.workdir.place("exports", "replay", sorted(wanted), self._info())
         return Step(folder, lambda scratch: self._build(orders, scratch))
 
-    def announce(self) -> None:
-        """Say what the work can cost at most, if images have to be drawn."""
-        orders = self._orders()
-        if any(order.pool.missing(range(min(order.quota, order.limit))) for order in orders):
-            missing = sum(len(order.pool.missing(range(order.limit))) for order in orders)
-            cost = self.source.prepare() * missing
-            if missing >= WORTH_AN_ESTIMATE:
-                cost += orders[0].owner.cost(missing * (2 if self.stage else 1))
-            cost.announce("at most")
+    def _cost(self, orders: list[Order]) -> Cost:
+        missing = sum(len(order.pool.missing(range(order.limit))) for order in orders)
+        looks = missing * (2 if self.stage else 1)
+        return self.source.prepare() * missing + (
+            orders[0].owner.cost(looks) if looks >= WORTH_AN_ESTIMATE else Cost()
+        )
 
-    def _orders(self) -> list[Order]:
+    def _orders(self, before_drawing: Callable[[], None] | None) -> list[Order]:
         replay, precision = self.settings.replay, self.settings.precision
         old = Labeller(self.old, precision, self.workdir)
         stage = Labeller(self.stage, precision, self.workdir) if self.stage else None
+        pool = partial(ClassPool, self.source, workdir=self.workdir, before_drawing=before_drawing)
         names = classes_in(self.old.classes, self.classes or self.old.classes)
-        orders = [Order(self._pool(name), replay.old_quota, replay, old, stage) for name in names]
+        orders = [Order(pool(name), replay.old_quota, replay, old, stage) for name in names]
         if stage:
-            orders += [
-                Order(self._pool(name), replay.new_quota, replay, stage, old) for name in stage.file.classes
-            ]
+            orders += [Order(pool(name), replay.new_quota, replay, stage, old) for name in stage.file.classes]
         return orders
-
-    def _pool(self, name: str) -> ClassPool:
-        return ClassPool(self.source, name, self.workdir)
 
     def _info(self) -> dict[str, object]:
         unread = set() if self.stage else SCS_SETTINGS | {"new_quota"}
@@ -100,6 +98,9 @@ class Replay:
         }
 
     def _build(self, orders: list[Order], folder: Path) -> None:
+        tau, floor = self.settings.replay.tau, self.settings.replay.score_floor
+        if tau < floor:
+            log.warning("τ = %g acts as %g, because boxes under replay.score_floor are ignored.", tau, floor)
         parts, summaries, verdicts = [], [], {}
         with track("Selecting replay", sum(order.limit for order in orders)) as advance:
             for order in orders:
@@ -109,9 +110,10 @@ class Replay:
                 )
                 summaries.append(_summarise(order, selection.verdicts))
                 verdicts[order.pool.class_name] = selection.verdicts
-        fill_export(concatenate(parts), folder, self._info())
+        self.source.release()
         content = {"version": SELECTION_VERSION, "classes": summaries, "images": verdicts}
         write_json(folder / SELECTION_FILE, content, indent=0)
+        fill_export(concatenate(parts), folder, self._info())
 
 
 def ending(limit: int, budget: int) -> str:

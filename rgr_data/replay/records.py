@@ -15,7 +15,7 @@ R = TypeVar("R", bound=BaseModel)
 
 class GenerateRecord(BaseModel):
     choices: dict[str, Any]
-    """By dotted key: the generator, the seed, and the replay settings given to `generate` itself."""
+    """By dotted key: the generator, the seed, and τ if it was given to `generate` itself."""
 
 
 class ScsRecord(BaseModel):

@@ -24,19 +24,24 @@ class DemoResult:
 
 def demo(folder: Path | str) -> DemoResult:
     """Draw a dataset of shapes and its config into `folder`, and run that config."""
-    folder = Path(folder).absolute()
-    if folder.is_dir() and not any(folder.iterdir()):
-        folder.rmdir()
-    if folder.exists() and not all((folder / name).exists() for name in ("shapes", "replay", CONFIG)):
-        raise InputError(f"{folder} exists and is not the demo's. Give another --workdir.")
+    config = draw_demo(Path(folder).absolute())
     log.info("The demo draws its replay images itself: no diffusion model runs.")
-    config = Step(folder, draw_demo).run() / CONFIG
     return DemoResult(config, run(load_settings(RunSettings, config)))
 
 
-def draw_demo(folder: Path) -> None:
+def draw_demo(folder: Path) -> Path:
+    """Write what is missing of the demo's data and config, and return the config."""
+    shapes, config = folder / "shapes", folder / CONFIG
+    if (folder.is_file() or shapes.exists() or config.exists()) and not (shapes / "replay").is_dir():
+        raise InputError(f"{folder} holds files that are not the demo's. Give another --workdir.")
+    Step(shapes, _draw).run()
+    if not config.exists():
+        config.write_bytes(resources.files(__package__).joinpath(CONFIG).read_bytes())
+    return config
+
+
+def _draw(folder: Path) -> None:
     classes = list(OUTLINES)
-    write_scenes(folder / "shapes" / "train", classes, count=600, seed=1)
-    write_scenes(folder / "shapes" / "test", classes, count=300, seed=2)
+    write_scenes(folder / "train", classes, count=600, seed=1)
+    write_scenes(folder / "test", classes, count=300, seed=2)
     write_close_ups(folder / "replay", classes, count=120, seed=3)
-    (folder / CONFIG).write_bytes(resources.files(__package__).joinpath(CONFIG).read_bytes())

@@ -44,9 +44,11 @@ def task_groups(tasks: Sequence[Names]) -> dict[str, Names]:
 
 def measure(truth: Dataset, detections: Dataset, groups: Mapping[str, Names] | None = None) -> Metrics:
     """Score detections on the same images as `truth`, for `truth`'s classes."""
+    every = detections.boxes.copy()
+    every["label"] = np.array(class_positions(detections.classes, truth.classes))[every["label"]]
     detections = detections.with_classes(truth.classes)
     named = Matching.of(truth.boxes, detections.boxes, by_class=True)
-    unnamed = Matching.of(truth.boxes, detections.boxes, by_class=False)
+    unnamed = Matching.of(truth.boxes, every, by_class=False)
     coco = coco_scores(truth, detections)
     curves = [named.of_class(label) for label in range(len(truth.classes))]
     rows = [

@@ -1,15 +1,18 @@
 """PASCAL VOC's average precision at an IoU of 0.5, as its development kit computes it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rgr_data import Boxes, Mask, iou, is_ignored
+from rgr_data import Boxes, Floats, Mask, covered, iou, is_ignored
 
 MIN_OVERLAP = 0.5
 UNMATCHED = -1
+# The label of a detection whose class has no labels here. It can find an object, but is never a miss.
+UNSCORED = -1
 
 
 @dataclass(frozen=True)
@@ -50,42 +53,52 @@ class Matching:
     @classmethod
     def of(cls, truth: Boxes, detections: Boxes, *, by_class: bool) -> Self:
         order = np.argsort(-detections["score"], kind="stable")
-        matched = _best_overlaps(truth, detections, by_class)[order]
+        detections, crowd = detections[order], truth["crowd"]
+        matched = _best_overlaps(truth, np.flatnonzero(~crowd), detections, iou, by_class)
+        # As in COCO, a detection that found no single object may still lie inside a crowd.
+        missed = matched == UNMATCHED
+        matched[missed] = _best_overlaps(truth, np.flatnonzero(crowd), detections[missed], covered, by_class)
         first = np.zeros(len(matched), dtype=bool)
         first[np.unique(matched, return_index=True)[1]] = True
-        return cls(truth, detections["label"][order], matched, first & (matched != UNMATCHED))
+        return cls(truth, detections["label"], matched, first & (matched != UNMATCHED))
 
     def of_class(self, label: int) -> Curve:
         return self._curve(self.truth["label"] == label, self.label == label)
 
     def of_objects(self, labels: list[int]) -> Curve:
         """All detections against the objects of some classes. Those on other objects are passed over."""
-        return self._curve(np.isin(self.truth["label"], labels), slice(None))
+        return self._curve(np.isin(self.truth["label"], labels), self.first | (self.label != UNSCORED))
 
-    def _curve(self, objects: Mask, detections: Mask | slice) -> Curve:
+    def _curve(self, objects: Mask, detections: Mask) -> Curve:
         counted = objects & ~is_ignored(self.truth)
         # The appended entry answers for UNMATCHED: a miss always counts.
         judged = np.append(counted, True)[self.matched[detections]]
         return Curve(self.first[detections][judged], int(counted.sum()))
 
 
-def _best_overlaps(truth: Boxes, detections: Boxes, by_class: bool) -> NDArray[np.intp]:
-    """For each detection, the object of its image (and class) with the largest IoU, if that is enough."""
+def _best_overlaps(
+    truth: Boxes,
+    rows: NDArray[np.intp],
+    detections: Boxes,
+    overlap: Callable[[Floats, Floats], Floats],
+    by_class: bool,
+) -> NDArray[np.intp]:
+    """For each detection, which of these rows, of its image (and class), it overlaps most, if enough."""
 
     def group(boxes: Boxes) -> NDArray[np.int64]:
         return (boxes["image"].astype(np.int64) << 32) + (boxes["label"] if by_class else 0)
 
-    order = np.argsort(group(truth), kind="stable")
+    order = rows[np.argsort(group(truth[rows]), kind="stable")]
     groups, wanted = group(truth)[order], group(detections)
     start, end = np.searchsorted(groups, wanted, "left"), np.searchsorted(groups, wanted, "right")
     best, matched = np.zeros(len(detections)), np.full(len(detections), UNMATCHED)
     # Round n tries every detection's n-th candidate, so memory never holds all pairs.
-    rows = np.flatnonzero(start < end)
-    while len(rows):
-        candidates = order[start[rows]]
-        overlap = iou(detections["xyxy"][rows], truth["xyxy"][candidates])
-        better = overlap > best[rows]
-        best[rows[better]], matched[rows[better]] = overlap[better], candidates[better]
-        start[rows] += 1
-        rows = rows[start[rows] < end[rows]]
+    active = np.flatnonzero(start < end)
+    while len(active):
+        candidates = order[start[active]]
+        values = overlap(detections["xyxy"][active], truth["xyxy"][candidates])
+        better = values > best[active]
+        best[active[better]], matched[active[better]] = values[better], candidates[better]
+        start[active] += 1
+        active = active[start[active] < end[active]]
     return np.where(best >= MIN_OVERLAP, matched, UNMATCHED)

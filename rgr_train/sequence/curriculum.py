@@ -43,6 +43,10 @@ class Curriculum:
     def seen(self, task: int) -> Names:
         return sum(self.tasks[: task + 1], ())
 
+    def history(self, task: int) -> tuple[Names, ...]:
+        """The tasks so far as a checkpoint lists them, with `old`'s own kept apart."""
+        return (*(self.old.tasks if self.old else self.tasks[:1]), *self.tasks[1 : task + 1])
+
     def training_data(self, task: int) -> Dataset:
         """No other task's labels, unless the user brought boxes of old classes with their new data."""
         return self.train.task(self.tasks[task]) if self.listed else self.train.with_classes(self.seen(task))
@@ -81,6 +85,8 @@ def build_curriculum(settings: RunSettings, train: Dataset, test: Dataset, workd
     old = open_detector(settings.old, workdir) if settings.old else None
     new = _after(old, listed or (classes_not_in(train.classes_with_boxes, old.classes),)) if old else listed
     new = tuple(require_classes(task, train.classes_with_boxes, train.name) for task in new)
+    if settings.protocol and (unused := classes_not_in(train.classes, train.classes_with_boxes)):
+        log.warning("The protocol does not count %s, for having no training boxes.", listing(unused))
     tasks = (old.classes, *new) if old else new
     scored = sum((*listed, *new), ()) + (old.classes if old and settings.old_labels_complete else ())
     if old and not listed and (known := classes_in(train.classes_with_boxes, old.classes)):

@@ -28,12 +28,7 @@ def inherit(settings: RunSettings, train: Dataset, workdir: Workdir) -> tuple[Ru
         if reason := _misfit(record, settings, tasks, train, workdir):
             log.info("Ignoring the scs export %s: %s.", record.export, reason)
             continue
-        own = flattened(settings.model_dump(exclude_unset=True))
-        # A recorded folder would otherwise displace the model that the settings name.
-        closed = {*own, "generator.folder"} if "generator.model" in own else set(own)
-        inherited = revised(
-            settings, {key: value for key, value in record.choices.items() if key not in closed}
-        )
+        inherited = revised(settings, _open_choices(record, settings))
         log.info(
             "Carrying on from `rgr-data scs`: old = %s, stage = %s, τ = %g, η = %g.",
             inherited.old,
@@ -53,7 +48,20 @@ def differences(settings: RunSettings, record: ScsRecord) -> str:
         for key, value in record.choices.items()
         if own[key] != value
     ]
-    return "; ".join(changes) or "its source of images has changed"
+    return "; ".join(changes) or "it was deleted, or its source of images has changed"
+
+
+def _open_choices(record: ScsRecord, settings: RunSettings) -> dict[str, object]:
+    own = flattened(settings.model_dump(mode="json", exclude_unset=True))
+    # With another source of images, the recorded LoRA and sampling settings would not fit either.
+    source = "generator.folder" if record.choices["generator.folder"] else "generator.model"
+    named = next((key for key in ("generator.folder", "generator.model") if own.get(key)), None)
+    other_source = named and (named, own[named]) != (source, record.choices[source])
+    return {
+        key: value
+        for key, value in record.choices.items()
+        if key not in own and not (other_source and key.startswith("generator."))
+    }
 
 
 def _misfit(
@@ -66,10 +74,10 @@ def _misfit(
     follows = not learned or same_classes(sum(tasks[: len(learned)], ()), old)
     if not (follows and upcoming and same_classes(upcoming[0], new)):
         return f"it adds {listing(new)} to {listing(old)}, which is not a task of this run"
-    old_file, stage_file = settings.old or Path(record.choices["old"]), Path(record.choices["stage"])
-    for file, digest in zip(
-        [old_file] if settings.stage else [old_file, stage_file], record.digests, strict=False
-    ):
+    expected = {settings.old or Path(record.choices["old"]): record.digests[0]}
+    if not settings.stage:
+        expected[Path(record.choices["stage"])] = record.digests[1]
+    for file, digest in expected.items():
         if not file.is_file() or workdir.digest(file) != digest:
             return f"{file} is not the detector that it was made with"
     return None

@@ -15,10 +15,8 @@ def without_leaks(curriculum: Curriculum, source: ImageSource | None, settings: 
     classes = curriculum.seen(last)
     real = curriculum.train.task(classes) if curriculum.listed else curriculum.train
     trained_on = {"training images": marks(real.images)}
-    if curriculum.old:
-        trained_on[f"among those that {curriculum.old.path.name} was trained on"] = set(
-            curriculum.old.trained_on
-        )
+    for detector in filter(None, (curriculum.old, curriculum.stage)):
+        trained_on[f"among those that {detector.path.name} was trained on"] = set(detector.trained_on)
     if isinstance(source, FolderSource):
         trained_on[f"in {source.folder}"] = {
             mark(digest) for name in classes for digest in source.files(name)

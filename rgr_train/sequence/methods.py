@@ -49,7 +49,6 @@ class Methods:
         self.workdir = workdir
         self.replayer = replayer
         self.last = len(curriculum.tasks) - 1
-        self._architecture = curriculum.old.architecture if curriculum.old else settings.detector
         self._nodes: dict[str, Node] = {}
         self._read: Callable[[Path], Dataset] = cache(lambda export: read_dataset(export, workdir=workdir))
         self._training_data = cache(curriculum.training_data)
@@ -73,9 +72,7 @@ class Methods:
         def make(old: Path, *exports: Path) -> Step:
             start = open_detector(old, self.workdir)
             data = concatenate([self._read(export) for export in exports])
-            return Job(
-                data, (*start.tasks, self.curriculum.tasks[task]), start, self.settings, self.workdir
-            ).step()
+            return Job(data, self.curriculum.history(task), start, self.settings, self.workdir).step()
 
         return self._training(f"Train {method} on task {task + 1}", make, (old, *exports), images)
 
@@ -97,7 +94,7 @@ class Methods:
         truth = self.curriculum.test_data(task)
         if not len(truth.boxes):
             return None
-        groups = task_groups(self.curriculum.tasks[: task + 1])
+        groups = task_groups(self.curriculum.history(task))
 
         def make(path: Path) -> Step:
             labeller = Labeller(open_detector(path, self.workdir), self.settings.precision, self.workdir)
@@ -153,7 +150,9 @@ class Methods:
                 "The method joint needs the labels of every class, and their 'tasks' in rgr.toml."
             )
         export = self._node("Export all tasks", lambda: export_step(data, self.workdir))
-        return self._training("Train joint", self._from_backbone(curriculum.tasks), (export,), len(data))
+        return self._training(
+            "Train joint", self._from_backbone(curriculum.history(self.last)), (export,), len(data)
+        )
 
     def _fresh(self, title: str, classes: Names, task: int) -> Node:
         return self._training(
@@ -161,19 +160,18 @@ class Methods:
         )
 
     def _from_backbone(self, tasks: tuple[Names, ...]) -> Callable[[Path], Step]:
-        settings = self.settings.model_copy(update={"detector": self._architecture})
-        return lambda export: Job(self._read(export), tasks, None, settings, self.workdir).step()
+        return lambda export: Job(self._read(export), tasks, None, self.settings, self.workdir).step()
 
     def _training(
         self, title: str, make: Callable[..., Step], inputs: tuple[Node | Path, ...], images: int
     ) -> Node:
         def cost() -> Cost:
-            return training_cost(images, self._architecture, self.settings, self.workdir)
+            return training_cost(images, self.settings.detector, self.settings, self.workdir)
 
         return self._node(title, make, inputs, cost, MODEL_FILE)
 
     def _detection_cost(self, images: int) -> Cost:
-        return Cost(images * seconds_per_image(self._architecture, self.settings.precision, self.workdir))
+        return Cost(images * seconds_per_image(self.settings.detector, self.settings.precision, self.workdir))
 
     def _node(
         self,
@@ -183,5 +181,5 @@ class Methods:
         cost: Callable[[], Cost] = Cost,
         file: str = "",
     ) -> Node:
-        """Equal titles mean the same step."""
+        """A title names a step fully: two requests under one title get the same node."""
         return self._nodes.setdefault(title, Node(title, make, inputs, cost, file))

@@ -48,13 +48,14 @@ class Outcome:
         return MethodResult(self._method, folder, _read_metrics(folder / METRICS_FILE), self._tasks())
 
     def _step(self, *paths: Path) -> Step:
-        *figures, model = paths
+        model = paths[-1]
         workdir = self._methods.workdir
 
         def build(folder: Path) -> None:
             copy_file(model, folder / MODEL_FILE)
-            final = msgspec.structs.asdict(_read_metrics(figures[-1]))
-            write_json(folder / METRICS_FILE, {"method": self._method, **final, "tasks": self._tasks()})
+            tasks = self._tasks()
+            final = msgspec.to_builtins(tasks[-1].metrics)
+            write_json(folder / METRICS_FILE, {"method": self._method, **final, "tasks": tasks})
             write_json(folder / "settings.json", self._methods.settings.model_dump(mode="json"))
 
         # The paths are named after their inputs, so together they name the run.

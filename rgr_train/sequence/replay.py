@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
 
 from rgr_data import (
@@ -35,22 +36,19 @@ class Replayer:
     def step(self, task: int, old: Path, stage: Path | None = None) -> Step:
         rival = open_detector(stage, self.workdir) if stage else None
         replay = Replay(self.source, self.settings, self.workdir, open_detector(old, self.workdir), rival)
-        step = uncapped = replay.step()
-        cap, capped = self.curriculum.replay_cap, self._capped(task, bool(stage))
-        within_cap = cap and step.done and sum(row.kept for row in read_summaries(step.folder)) <= cap
-        if capped.replay != self.settings.replay and not within_cap:
+        step, capped = replay.step(), self._capped(task, bool(stage))
+        from_scs = self.record and self.record.export.name == step.folder.name and step.done
+        if from_scs and sum(row.kept for row in read_summaries(step.folder)) <= (
+            self.curriculum.replay_cap or inf
+        ):
+            log.info("Replay is the export that `scs` wrote: %s", step.folder)
+            return step
+        if capped is not self.settings:
             quotas = capped.replay.old_quota, capped.replay.new_quota
-            log.info("Replay is capped at %d images: %d per old class and %d per new one.", cap, *quotas)
-            step = replace(replay, settings=capped).step()
+            log.info("To fit its cap, replay has %d images per old class and %d per new one.", *quotas)
         if self.record and stage and task == 1:
-            if step.folder.name == self.record.export.name:
-                log.info("Replay is the export that `scs` wrote: %s", step.folder)
-            else:
-                reason = (
-                    differences(self.settings, self.record) if step is uncapped else "it exceeds that cap"
-                )
-                log.info("Ignoring the scs export %s: %s.", self.record.export, reason)
-        return step
+            log.info("Ignoring the scs export %s: %s.", self.record.export, differences(capped, self.record))
+        return replace(replay, settings=capped).step()
 
     def quotas(self, task: int, with_stage: bool) -> dict[str, int]:
         """Per class, how many images the task replays at most."""
@@ -67,7 +65,9 @@ class Replayer:
     def drawing_cost(self, tries: dict[str, int]) -> Cost:
         """This loads the generator if it may be needed, and so checks it."""
         missing = sum(len(self._pool(name).missing(range(count))) for name, count in tries.items())
-        return self.source.prepare() * missing if missing else Cost()
+        cost = self.source.prepare() * missing if missing else Cost()
+        self.source.release()
+        return cost
 
     def _pool(self, name: str) -> ClassPool:
         return ClassPool(self.source, name, self.workdir)

@@ -53,6 +53,8 @@ class _Run:
         train, test = read_splits(settings, workdir)
         settings, record = inherit(settings, train, workdir)
         curriculum = build_curriculum(settings, train, test, workdir)
+        if curriculum.old:
+            settings = settings.model_copy(update={"detector": curriculum.old.architecture})
         last = len(curriculum.tasks) - 1
         if last and set(settings.methods) & set(REPLAYING):
             replayed = curriculum.seen(last if "rgr" in settings.methods else last - 1)
@@ -63,7 +65,7 @@ class _Run:
         replayer = Replayer(source, curriculum, settings, workdir, record) if source else None
         self.methods = Methods(curriculum, settings, workdir, replayer)
         if not curriculum.old or "joint" in settings.methods:
-            backbone_weights(self.methods.settings)
+            backbone_weights(settings)
         self.outcomes = [Outcome(self.methods, method) for method in dict.fromkeys(settings.methods)]
         self.nodes = in_order(outcome.node for outcome in self.outcomes)
 

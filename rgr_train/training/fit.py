@@ -1,5 +1,6 @@
 """`rgr-train fit`."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,8 @@ from rgr_data import (
 )
 from rgr_train.settings import TrainSettings
 from rgr_train.training.job import MODEL_FILE, Job, training_cost
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ def fit(
     start = open_detector(old, workdir) if old else None
     if start and not keep_old_labels:
         require_no_old_labels(data, start)
+    if start and settings.training.weights:
+        log.info("Training starts from %s, so the backbone weights that the settings name are not used.", old)
     new = classes_not_in(names, start.classes if start else ())
     tasks = (start.tasks if start else ()) + ((new,) if new else ())
     step = Job(data, tasks, start, settings, workdir).step()

@@ -20,7 +20,9 @@ def build_optimizer(detector: Detector, settings: TrainingSettings) -> torch.opt
     ]
     if settings.optimizer == "adamw":
         return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
-    return torch.optim.SGD(groups, momentum=MOMENTUM, weight_decay=settings.weight_decay, fused=True)
+    # If loss scaling skips its first step, fused SGD is left with uninitialised momentum.
+    fused = detector.dtype != torch.float16
+    return torch.optim.SGD(groups, momentum=MOMENTUM, weight_decay=settings.weight_decay, fused=fused)
 
 
 def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:

@@ -105,3 +105,9 @@ def test_classes_go_by_id_and_crowds_and_mask_areas_are_kept(tmp_path):
 def test_bad_files_are_named(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read_dataset(write_coco(tmp_path / "d/labels.json", content))
+
+
+def test_a_stray_json_file_does_not_hide_the_splits(tmp_path):
+    write_coco(tmp_path / "d/valid/_annotations.coco.json")
+    write_text(tmp_path / "d/predictions.json", "[]")
+    assert rows(read_dataset("d", "valid")) == EXPECTED

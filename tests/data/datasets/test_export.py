@@ -1,4 +1,3 @@
-import json
 import shutil
 from pathlib import Path
 
@@ -107,10 +106,11 @@ def test_out_never_replaces_what_we_did_not_write(voc, tmp_path, case):
     assert {path: path.read_bytes() for path in before} == before
 
 
-def test_an_export_that_was_edited_since_is_not_replaced(voc):
+@pytest.mark.parametrize("file", ["labels.json", "data/a.jpg", "selection.json"])
+def test_an_export_that_was_edited_since_is_not_replaced(voc, file):
     convert(voc, "out")
-    content = json.loads(Path("out/labels.json").read_text())
-    content["annotations"][0]["bbox"][0] += 1
-    Path("out/labels.json").write_text(json.dumps(content))
-    with pytest.raises(InputError, match=r"labels\.json"):
+    edited = Path("out/labels.json").read_text().replace('"cat"', '"cow"')
+    Path("out", file).unlink(missing_ok=True)
+    Path("out", file).write_text(edited)
+    with pytest.raises(InputError, match="was edited"):
         convert(voc, "out")

@@ -31,11 +31,12 @@ def test_corners_count_from_one_and_include_both_ends(tmp_path, xml):
     assert (data.images[0].width, data.images[0].height, data.boxes["area"][0]) == (40, 30, 400)
 
 
-def test_a_declared_encoding_is_honoured(tmp_path):
+@pytest.mark.parametrize(("encoding", "name"), [("ISO-8859-1", "café"), ("GB2312", "猫"), ("UTF-16", "猫")])
+def test_a_declared_encoding_is_honoured(tmp_path, encoding, name):
     root = write_voc(tmp_path / "voc", {"a": ""})
-    xml = '<?xml version="1.0" encoding="ISO-8859-1"?>' + voc_xml(voc_object("café"))
-    write_text(root / "Annotations/a.xml", xml, "latin-1")
-    assert read_dataset(root).classes == ("café",)
+    xml = f'<?xml version="1.0" encoding="{encoding}"?>' + voc_xml(voc_object(name))
+    write_text(root / "Annotations/a.xml", xml, encoding)
+    assert read_dataset(root).classes == (name,)
 
 
 def test_classes_are_alphabetical_and_spellings_merge(tmp_path, caplog):
@@ -98,7 +99,7 @@ def test_layouts(tmp_path, xml, image, path):
         (voc_xml(voc_object(box=(0.1, 0.2, 0.6, 0.9))), "normalised"),
         (voc_xml(voc_object(), size=(80, 60)), "is 40×30, but .* labels it as 80×60"),
         ("<annotation><object>", r"Cannot read .*a\.xml as XML"),
-        ('<!DOCTYPE a [<!ENTITY x "cat">]>' + voc_xml(voc_object("&x;")), "EntitiesForbidden"),
+        ('<!DOCTYPE a [<!ENTITY x "cat">]>' + voc_xml(voc_object("&x;")), "entities of its own"),
         ("<annotations/>", "not a VOC file"),
     ],
 )

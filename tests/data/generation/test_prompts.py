@@ -8,6 +8,7 @@ from rgr_data.generation.prompts import prompt_for
     ("name", "ending"),
     [
         ("cat", "a cat"),
+        ("Traffic_Light", "a traffic light"),
         ("aeroplane", "an aeroplane"),
         ("diningtable", "a dining table"),
         ("pottedplant", "a potted plant"),

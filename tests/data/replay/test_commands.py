@@ -1,6 +1,7 @@
 """`generate` and `scs`, with detectors that really find their shapes."""
 
 import json
+import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -31,6 +32,9 @@ class Painter:
 
     def prepare(self):
         return Cost()
+
+    def release(self):
+        pass
 
     def draw(self, class_name, numbers):
         for number in numbers:
@@ -80,12 +84,10 @@ def test_neither_batch_size_nor_a_larger_pool_changes_a_selection(settings, dete
     for name, batch_size, ahead in [("a", 1, 0), ("b", 7, 25)]:
         own = settings(workdir=name, replay={"old_quota": 4, "new_quota": 2, "tau": 0.7})
         generate(OLD, own, per_class=ahead or None, source=Painter(batch_size))
-        overrides = {"replay.old_quota": 4}
         result = scs(
             detectors / "old.pth",
             detectors / "stage.pth",
             own,
-            overrides=overrides,
             source=Painter(batch_size),
         )
         found.append(
@@ -121,8 +123,8 @@ def test_scs_runs_in_both_directions_and_its_verdicts_follow_from_the_boxes(from
 
 def test_scs_takes_source_and_tau_from_generate_unless_told_otherwise(from_folder, settings, detectors):
     assert generate(OLD, from_folder(), tau=0.75).export is None
-    for overrides, tau in [({}, 0.75), ({"replay.tau": 0.8}, 0.8)]:
-        export = scs(detectors / "old.pth", detectors / "stage.pth", settings(), overrides=overrides).export
+    for given, tau in [(None, 0.75), (0.8, 0.8)]:
+        export = scs(detectors / "old.pth", detectors / "stage.pth", settings(), tau=given).export
         assert json.loads((export / "labels.json").read_text())["info"]["rgr"]["settings"]["tau"] == tau
 
 
@@ -131,7 +133,7 @@ def test_selecting_again_imports_no_torch(from_folder, detectors):
     scs(detectors / "old.pth", detectors / "stage.pth", from_folder())
     script = (
         "import sys, rgr_data as d;"
-        "r = d.scs(*sys.argv[1:], d.DataSettings(precision='fp32'), overrides={'replay.tau': 0.8});"
+        "r = d.scs(*sys.argv[1:], d.DataSettings(precision='fp32'), tau=0.8);"
         "print(sum(row.kept for row in r.classes) > 0, 'torch' in sys.modules)"
     )
     command = [sys.executable, "-c", script, detectors / "old.pth", detectors / "stage.pth"]
@@ -154,3 +156,13 @@ def test_bad_requests(from_folder, detectors):
         generate("star", from_folder(), detector=detectors / "old.pth")
     with pytest.raises(InputError, match="give --detector"):
         generate("star", from_folder(), out="out")
+
+
+def test_the_cost_is_announced_when_the_pool_has_to_grow_and_only_then(settings, detectors, caplog):
+    own = settings(replay={"old_quota": 3})
+    generate("circle", own, source=Painter())
+    caplog.set_level(logging.INFO)
+    for tau, announcements in [(1, 1), (0.99, 0)]:
+        caplog.clear()
+        generate("circle", own, detector=detectors / "old.pth", tau=tau, source=Painter())
+        assert caplog.text.count("Expect at most") == announcements

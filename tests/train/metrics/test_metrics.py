@@ -64,6 +64,17 @@ def test_objectness_ignores_names_and_groups_average_their_classes():
     assert (bus.objects, bus.voc07_map, bus.coco_ap, bus.objectness_ap) == (0, None, None, None)
 
 
+def test_a_box_of_an_unscored_class_can_find_an_object_but_is_never_a_miss():
+    metrics = measure(in_memory(["cat"], 1, [A]), ranked(NOWHERE, A, classes=("dog",)))
+    assert (metrics.voc07_map, metrics.objectness_ap) == (0, 100)
+
+
+def test_small_detections_inside_a_crowd_are_passed_over():
+    truth = in_memory(["cat"], 1, [A, [0, 0, 400, 400]], crowd=[False, True])
+    metrics = measure(truth, ranked(B, C, A))
+    assert (metrics.voc07_map, metrics.objectness_ap) == (100, 100)
+
+
 def test_no_detections_score_zero():
     metrics = measure(in_memory(["cat"], 1, [A]), ranked())
     assert (metrics.voc07_map, metrics.voc_area_map, metrics.coco_ap, metrics.objectness_ap) == (0, 0, 0, 0)

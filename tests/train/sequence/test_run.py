@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from rgr_data import Checkpoint, InputError, convert, marks, read_dataset, revised, scs
+from rgr_data import Checkpoint, InputError, convert, marks, parse_classes, read_dataset, revised, scs
 from rgr_train import evaluate, plan, run
 from rgr_train.demo.shapes import write_scenes
 from rgr_train.sequence import curriculum
-from tests.samples import NEW, OLD
+from tests.samples import NEW, OLD, voc_object, voc_xml, write_voc
 
 METHODS = ("finetune", "pseudo", "igr", "rgr", "joint")
 # Detectors that trained for a second are never sure, so anything that they find is taken.
@@ -212,3 +212,10 @@ def test_bad_runs_stop_before_any_training(on_shapes, shapes, detectors, changes
     with pytest.raises(InputError, match=message):
         run(on_shapes(**changes))
     assert not Path("rgr-work/detectors").exists()
+
+
+def test_a_public_benchmark_is_not_split_at_random(on_shapes, tmp_path):
+    objects = [voc_object(name) for name in parse_classes("voc:1-20")]
+    write_voc(tmp_path / "voc", {str(number): voc_xml(*objects) for number in range(20)})
+    with pytest.raises(InputError, match="official splits"):
+        plan(on_shapes(data="voc", test_data=None, protocol="10-10"))

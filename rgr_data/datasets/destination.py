@@ -1,0 +1,71 @@
+"""Replace a folder that the user named, but only if all of it is ours."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from rgr_data.datasets.coco_schema import LABELS_FILE
+from rgr_data.datasets.dataset import Image
+from rgr_data.errors import InputError
+from rgr_data.workdir.keys import KEY_LENGTH, bytes_key, content_key
+
+BLANK_CHECKSUM = "0" * KEY_LENGTH
+CHECKSUM = re.compile(rb'(?<="checksum":")[0-9a-f]+')
+DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+def signed(labels: bytes, folder: Path) -> bytes:
+    """`labels` with its checksum: of its text, and of the name and size of each other file in `folder`."""
+    others = {name: size for name, size in _sizes(folder).items() if name != LABELS_FILE}
+    blank = CHECKSUM.sub(BLANK_CHECKSUM.encode(), labels, count=1)
+    return CHECKSUM.sub(content_key(bytes_key(blank), others).encode(), labels, count=1)
+
+
+def require_replaceable(out: Path, inputs: Iterable[Image] = ()) -> None:
+    """Refuse an `out` that is neither empty nor an untouched export, or that the inputs are read from."""
+    if blocker := next((path for path in (out, *out.absolute().parents) if path.is_file()), None):
+        raise InputError(f"Cannot export to {out}: {blocker} is a file, and an export is a folder.")
+    if Path.cwd().is_relative_to(out.resolve()):
+        raise InputError(f"An export cannot replace the current folder, {out}. Name a folder inside it.")
+    if any(folder.resolve().is_relative_to(out.resolve()) for folder in {image.folder for image in inputs}):
+        raise InputError(f"{out} holds the dataset that is being read. Write to another folder.")
+    labels = (out / LABELS_FILE).read_bytes() if (out / LABELS_FILE).is_file() else b""
+    if CHECKSUM.search(labels):
+        if signed(labels, out) != labels:
+            raise InputError(
+                f"The export {out} was edited after RGR wrote it. Delete it, or use another folder."
+            )
+    elif _sizes(out):
+        raise InputError(f"{out} holds files that RGR did not write. Use another folder.")
+
+
+@contextmanager
+def replacing_folder(out: Path) -> Iterator[Path]:
+    """Yield an empty folder, which takes `out`'s place if the block succeeds."""
+    out = out.resolve()
+    scratch, previous = (out.with_name(f".{uuid4().hex}.{state}") for state in ("partial", "previous"))
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+        if out.exists():
+            out.rename(previous)
+        scratch.rename(out)
+        shutil.rmtree(previous, ignore_errors=True)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for parent, folders, files in os.walk(folder):
+        here = Path(parent)
+        prefix = f"{here.relative_to(folder).as_posix()}/".removeprefix("./")
+        links = [name for name in folders if (here / name).is_symlink()]
+        sizes |= {
+            prefix + name: os.lstat(f"{parent}/{name}").st_size for name in {*files, *links} - DESKTOP_LITTER
+        }
+    return sizes
