@@ -1,4 +1,4 @@
-"""ResNet with each frozen BatchNorm folded into the convolution before it."""
+"""ResNet and its feature pyramid, with each frozen BatchNorm folded into the convolution before it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,17 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models.detection.backbone_utils import BackboneWithFPN
-from torchvision.ops import FrozenBatchNorm2d
 
-
-def folded_conv(x: Tensor, conv: nn.Conv2d, norm: FrozenBatchNorm2d) -> Tensor:
-    """`norm(conv(x))`. Scaling the small weight spares two passes over the large output.
-
-    The gradient flows through the scale, so the parameter stays torchvision's own.
-    """
-    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-    bias = norm.bias - norm.running_mean * scale
-    return functional.conv2d(x, conv.weight * scale[:, None, None, None], bias, conv.stride, conv.padding)
+from rgr_data.detector.convolution import convolve
 
 
 class FoldedBackbone(nn.Module):
@@ -39,21 +30,33 @@ class FoldedBackbone(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         # ReLU and max pooling commute, and this order leaves ReLU a quarter of the work.
-        x = torch.relu(self.body.maxpool(folded_conv(images, self.body.conv1, self.body.bn1)))
-        outputs = {}
+        x = torch.relu(self.body.maxpool(convolve(images, self.body.conv1, self.body.bn1)))
+        outputs = []
         for name, stage in self.stages():
             for block in stage:
                 x = _residual(x, block)
             if name in self.body.return_layers:
-                outputs[name] = x
-        return list(self.fpn(outputs).values())
+                outputs.append(x)
+        return self._pyramid(outputs)
+
+    def _pyramid(self, stages: list[Tensor]) -> list[Tensor]:
+        """`FeaturePyramidNetwork`, with its pooled level on top."""
+        levels: list[Tensor] = []
+        above = None
+        for x, (lateral,), (output,) in reversed(
+            [*zip(stages, self.fpn.inner_blocks, self.fpn.layer_blocks, strict=True)]
+        ):
+            x = convolve(x, lateral)
+            above = x if above is None else x + functional.interpolate(above, x.shape[2:])
+            levels.insert(0, convolve(above, output))
+        return [*levels, levels[-1][:, :, ::2, ::2]]
 
 
 def _residual(x: Tensor, block: nn.Module) -> Tensor:
     """A `BasicBlock` or a `Bottleneck`."""
     parts: dict[str, Any] = dict(block.named_children())
     *inner, last = [(parts[f"conv{n}"], parts[f"bn{n}"]) for n in (1, 2, 3) if f"conv{n}" in parts]
-    shortcut = folded_conv(x, *parts["downsample"]) if "downsample" in parts else x
+    shortcut = convolve(x, *parts["downsample"]) if "downsample" in parts else x
     for conv, norm in inner:
-        x = folded_conv(x, conv, norm).relu_()
-    return folded_conv(x, *last).add_(shortcut).relu_()
+        x = convolve(x, conv, norm).relu()
+    return (convolve(x, *last) + shortcut).relu_()

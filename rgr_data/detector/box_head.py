@@ -63,7 +63,7 @@ class BoxHead(nn.Module):
         hidden = self.box_head(roi_align(pyramid, self.strides, boxes, image))
         # The last layer is small, and bf16 would round scores and corners to three digits.
         with torch.autocast(hidden.device.type, enabled=False):
-            logits, deltas = self.box_predictor(hidden.float())
+            logits, deltas = self.box_predictor(hidden.to(self.box_predictor.cls_score.weight.dtype))
         return logits, deltas.unflatten(1, (-1, 4)).expand(-1, self.labels, -1)
 
     def losses(self, pyramid: Pyramid, proposals: list[Tensor], targets: list[Target]) -> SampleLosses:

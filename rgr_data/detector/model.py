@@ -42,8 +42,8 @@ class Detector(nn.Module):
         self.backbone = FoldedBackbone(stock.backbone)
         self.rpn = SparseRPN(stock.rpn)
         self.roi_heads = BoxHead(stock.roi_heads, self.architecture.strides, self.architecture.class_agnostic)
-        mean, std = torch.tensor([stock.transform.image_mean, stock.transform.image_std], device=self.device)
-        self._gain, self._shift = 1 / (255 * std), -mean / std
+        self._mean = nn.Buffer(torch.tensor(stock.transform.image_mean), persistent=False)
+        self._std = nn.Buffer(torch.tensor(stock.transform.image_std), persistent=False)
         self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.eval()
 
@@ -89,13 +89,14 @@ class Detector(nn.Module):
         """Resize, normalise and pad, as `GeneralizedRCNNTransform` does."""
         sizes = [self.architecture.resized(*image.shape[:2]) for image in images]
         heights, widths = zip(*(self.architecture.padded(*image.shape[:2]) for image in images), strict=True)
-        batch = torch.zeros(len(images), max(heights), max(widths), 3, device=self.device)
+        batch = self._mean.new_zeros(len(images), max(heights), max(widths), 3)
+        gain, shift = 1 / (255 * self._std), -self._mean / self._std
         for slot, image, (height, width) in zip(batch, images, sizes, strict=True):
-            pixels = image.to(self.device, non_blocking=True).float()[None].permute(0, 3, 1, 2)
+            pixels = image.to(self.device, non_blocking=True).to(batch.dtype)[None].permute(0, 3, 1, 2)
             resized = functional.interpolate(pixels, (height, width), mode="bilinear")[0].permute(1, 2, 0)
-            torch.addcmul(self._shift, resized, self._gain, out=slot[:height, :width])
+            torch.addcmul(shift, resized, gain, out=slot[:height, :width])
         return batch.permute(0, 3, 1, 2), sizes
 
     def _rescale(self, boxes: Tensor, before: tuple[int, ...], after: tuple[int, ...]) -> Tensor:
-        ratios = boxes.new_tensor([after[1] / before[1], after[0] / before[0]] * 2)
+        ratios = torch.tensor([after[1] / before[1], after[0] / before[0]] * 2, device=boxes.device)
         return (boxes * ratios).to(self.device, non_blocking=True)

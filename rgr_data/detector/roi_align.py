@@ -34,7 +34,7 @@ def roi_align(pyramid: Pyramid, strides: tuple[int, ...], boxes: Tensor, image: 
 def _taps(low: Tensor, high: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
     """Along one axis, the cells that each bin reads and their weights: (boxes, bins, 4) each."""
     count = ROI_BINS * SAMPLES_PER_BIN
-    fractions = (torch.arange(count, device=low.device) + 0.5) / count
+    fractions = (torch.arange(count, dtype=low.dtype, device=low.device) + 0.5) / count
     points = low[:, None] + fractions * (high - low).clamp(min=1)[:, None]
     last = (cells - 1)[:, None]
     # As in torchvision, a point up to one cell outside takes the border's value, and beyond that zero.

@@ -11,6 +11,7 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.rpn import RegionProposalNetwork
 from torchvision.ops import batched_nms, clip_boxes_to_image, remove_small_boxes
 
+from rgr_data.detector.convolution import convolve
 from rgr_data.detector.pyramid import Pyramid
 from rgr_data.detector.samples import SampleLosses, Samples, Target, draw_samples
 
@@ -34,7 +35,7 @@ class SparseRPN(nn.Module):
         key = (*images.shape[2:], images.device)
         if key not in self._anchors:
             # The generator takes its dtype from the maps, and bf16 cannot hold a pixel coordinate.
-            maps = [torch.empty(0, *level.shape[2:], device=images.device) for level in pyramid.levels]
+            maps = [images.new_empty(0, *level.shape[2:]) for level in pyramid.levels]
             self._anchors[key] = self.anchor_generator(ImageList(images, [images.shape[2:]]), maps)[0]
         return self._anchors[key]
 
@@ -44,7 +45,9 @@ class SparseRPN(nn.Module):
         limit = self.proposals["training" if self.training else "testing"]
         parts = []
         for level, level_anchors in enumerate(anchors.split(self._anchor_counts(pyramid))):
-            logits, deltas = self._read_out(self.head.conv(pyramid.levels[level]).permute(0, 2, 3, 1))
+            logits, deltas = self._read_out(
+                convolve(pyramid.levels[level], self.head.conv[0][0]).relu_().permute(0, 2, 3, 1)
+            )
             logits, best = logits.flatten(1).topk(min(limit, len(level_anchors)))
             deltas = deltas.reshape(len(sizes), -1, 4).take_along_dim(best[:, :, None], dim=1)
             boxes = self.coder.decode_single(deltas.flatten(0, 1), level_anchors[best.flatten()])
@@ -67,7 +70,7 @@ class SparseRPN(nn.Module):
         )
         own = torch.arange(len(logits), device=logits.device), samples.candidate % self.per_cell
         objectness = functional.binary_cross_entropy_with_logits(
-            logits[own], (samples.label > 0).float(), reduction="none"
+            logits[own], (samples.label > 0).to(logits.dtype), reduction="none"
         )
         return samples.losses(objectness, deltas.unflatten(1, (self.per_cell, 4))[own], self.coder)
 
@@ -75,7 +78,9 @@ class SparseRPN(nn.Module):
         """The head's two 1×1 convolutions as one product, on features with channels last."""
         layers = self.head.cls_logits, self.head.bbox_pred
         weight = torch.cat([layer.weight.flatten(1) for layer in layers])
-        outputs = functional.linear(hidden, weight, torch.cat([layer.bias for layer in layers])).float()
+        outputs = functional.linear(hidden, weight, torch.cat([layer.bias for layer in layers])).to(
+            weight.dtype
+        )
         return outputs[..., : self.per_cell], outputs[..., self.per_cell :]
 
     def _anchor_counts(self, pyramid: Pyramid) -> list[int]:

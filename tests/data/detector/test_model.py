@@ -10,7 +10,9 @@ from tests.samples import stock_for_training
 
 SMALL = {"min_size": 96, "max_size": 160, "pyramid_channels": 16, "head_width": 32, "roi_samples": 32}
 ARCHITECTURES = {
-    "bottleneck": Architecture(**SMALL, anchor_samples=64, train_proposals=50, test_proposals=30),
+    "bottleneck": Architecture(
+        **SMALL | {"pyramid_channels": 128}, anchor_samples=64, train_proposals=50, test_proposals=30
+    ),
     "basic": Architecture(
         **SMALL,
         backbone="resnet18",
@@ -53,8 +55,8 @@ def batch(case):
     return images, targets
 
 
-def as_floats(images):
-    return [image.permute(2, 0, 1) / 255 for image in images]
+def as_floats(images, dtype=torch.float32):
+    return [image.permute(2, 0, 1).to(dtype) / 255 for image in images]
 
 
 def named_losses(losses):
@@ -66,23 +68,29 @@ def named_losses(losses):
     }
 
 
+# fp64 shows that the gradients are the same function. In fp32 a ReLU input within rounding of zero may fall
+# on either side, in torchvision too, and on maps this small one such switch moves a gradient by up to 1%.
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-5), (torch.float32, 2e-2)])
 @pytest.mark.parametrize("case", CASES)
-def test_losses_and_gradients_equal_torchvisions(checkpoint, case):
+def test_losses_and_gradients_equal_torchvisions(checkpoint, case, dtype, tolerance):
     images, targets = batch(case)
-    stock, ours = stock_for_training(checkpoint), Detector(checkpoint, "fp32", CPU).train()
+    targets = [target._replace(boxes=target.boxes.to(dtype)) for target in targets]
+    stock, ours = (
+        stock_for_training(checkpoint).to(dtype),
+        Detector(checkpoint, "fp32", CPU).train().to(dtype),
+    )
     torch.manual_seed(0)
-    expected = stock(as_floats(images), [target._asdict() for target in targets])
+    expected = stock(as_floats(images, dtype), [target._asdict() for target in targets])
     torch.manual_seed(0)
     found = named_losses(ours(images, targets))
-    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-6)
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-6, check_dtype=False)
 
     sum(expected.values()).backward()
     sum(found.values()).backward()
     gradients = {name: ours.roi_heads.stock_layout(name, p.grad) for name, p in ours.named_parameters()}
     assert gradients.keys() == dict(stock.named_parameters()).keys()
     for name, parameter in stock.named_parameters():
-        # A ReLU input within rounding of zero may switch, which moves single entries but not the norm.
-        assert (gradients[name] - parameter.grad).norm() <= 2e-3 * parameter.grad.norm() + 1e-9, name
+        assert (gradients[name] - parameter.grad).norm() <= tolerance * parameter.grad.norm() + 1e-9, name
 
 
 @pytest.mark.parametrize("case", ["odd sizes", "tiny image and box"])

@@ -1,0 +1,122 @@
+"""The contenders in training and labelling. All get the same weights, images, image size and sample counts.
+
+stock   torchvision's reference recipe in fp32; it labels one image at a time, as the paper's code does
+tuned   the same with batching, channels_last, and autocast where RGR uses it
+rgr     the code behind `rgr-train fit` and `rgr-data pseudo-label`
+"""
+
+import tempfile
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import torch
+from torchvision.transforms.functional import to_tensor
+
+from rgr_data import Checkpoint, Detector, prefetched, read_dataset
+from rgr_data.datasets.images import open_image
+from rgr_data.detector.inference import detect_files
+from rgr_data.hardware import compute_dtype, default_device
+from rgr_train.training.batches import epoch_batches
+from rgr_train.training.examples import load_example
+from rgr_train.training.loop import Trainer
+from rgr_train.training.optimizer import set_rate
+
+# The weights barely move, so that all contenders keep the same proposals.
+RATE = 1e-6
+TUNED_BATCH = 8
+
+
+def _stock(checkpoint, settings, tuned):
+    device = default_device()
+    model = checkpoint.to_torchvision().to(device)
+    dtype = compute_dtype(settings.precision, device) if tuned else torch.float32
+    if tuned:
+        model.to(memory_format=torch.channels_last)
+        model.backbone.register_forward_pre_hook(
+            lambda _, x: x[0].contiguous(memory_format=torch.channels_last)
+        )
+    mixed = dtype != torch.float32
+    return model, device, dtype, partial(torch.autocast, device.type, dtype if mixed else None, mixed)
+
+
+def training(name, checkpoint_file, dataset, settings, steps):
+    """Each round is `steps` updates, from the image files on."""
+    checkpoint = Checkpoint.load(checkpoint_file)
+    data = read_dataset(dataset).task(checkpoint.classes)
+    recipe = settings.training
+    batches = list(epoch_batches(data, recipe.batch_size, seed=0, epoch=0))
+    step = (
+        _rgr_step(checkpoint, settings)
+        if name == "rgr"
+        else _stock_step(checkpoint, settings, name == "tuned")
+    )
+
+    def work(number):
+        for examples in prefetched(
+            partial(load_example, data), islice(batches, number * steps, (number + 1) * steps)
+        ):
+            step(examples)
+
+    return work
+
+
+def _rgr_step(checkpoint, settings):
+    trainer = Trainer(
+        Detector(checkpoint, settings.precision), settings, Path(tempfile.gettempdir()) / "unused"
+    )
+    set_rate(trainer.optimizer, RATE)
+    return lambda examples: trainer.step(examples).item()
+
+
+def _stock_step(checkpoint, settings, tuned):
+    model, device, dtype, autocast = _stock(checkpoint, settings, tuned)
+    recipe = settings.training
+    trained = ["layer4", "layer3", "layer2", "layer1", "conv1"][: recipe.trainable_stages]
+    for name, module in model.train().backbone.body.items():
+        module.requires_grad_(name in trained)
+    kind = torch.optim.AdamW if recipe.optimizer == "adamw" else partial(torch.optim.SGD, momentum=0.9)
+    optimizer = kind(
+        [p for p in model.parameters() if p.requires_grad], RATE, weight_decay=recipe.weight_decay
+    )
+    scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
+
+    def step(examples):
+        images = [example.pixels.to(device).permute(2, 0, 1) / 255 for example in examples]
+        targets = [{key: value.to(device) for key, value in e.target._asdict().items()} for e in examples]
+        with autocast():
+            loss = sum(model(images, targets).values())
+        optimizer.zero_grad()
+        scaler.scale(loss).backward()
+        if recipe.max_gradient_norm:
+            scaler.unscale_(optimizer)
+            torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.max_gradient_norm)
+        scaler.step(optimizer)
+        scaler.update()
+        loss.item()
+
+    return step
+
+
+def labelling(name, checkpoint_file, dataset, settings, count):
+    """Each round takes `count` further images from files to boxes."""
+    checkpoint = Checkpoint.load(checkpoint_file)
+    images = read_dataset(dataset, purpose="test").images
+    if name == "rgr":
+        detector = Detector(checkpoint, settings.precision)
+        return lambda number: list(detect_files(detector, images[number * count : (number + 1) * count]))
+    model, device, _, autocast = _stock(checkpoint, settings, name == "tuned")
+    size = TUNED_BATCH if name == "tuned" else 1
+
+    def work(number):
+        # Sorting by shape spares the batches most of their padding.
+        chosen = sorted(
+            images[number * count : (number + 1) * count], key=lambda image: image.width / image.height
+        )
+        for start in range(0, len(chosen), size):
+            batch = [to_tensor(open_image(image.path)).to(device) for image in chosen[start : start + size]]
+            with torch.inference_mode(), autocast():
+                for found in model(batch):
+                    found["boxes"].cpu()
+
+    return work
