@@ -1,10 +1,17 @@
 """The device and the number format that models run on."""
 
+import ctypes
+import platform
+
 import torch
 from accelerate import PartialState
 
 from rgr_data.errors import InputError
 from rgr_data.settings import Precision
+
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD = -1
+M_MMAP_MAX = -4
 
 
 def processes() -> PartialState:
@@ -25,3 +32,15 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def keep_freed_memory() -> None:
+    """Have this process reuse up to 2 GB of the memory that it frees.
+
+    glibc hands each large tensor back to the kernel, which clears it again, page by page, for the next
+    one. On a CPU that is a sixth of a training step.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)

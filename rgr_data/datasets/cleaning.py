@@ -1,6 +1,7 @@
 """Check labels against their images, for every reader alike."""
 
 import logging
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -31,7 +32,7 @@ class Draft:
 def clean(draft: Draft, workdir: Workdir | None) -> Dataset:
     """The dataset with true sizes and sound boxes. Each kind of repair is reported once."""
     dataset = draft.dataset
-    facts = inspect_images([image.path for image in dataset.images], workdir)
+    facts = inspect_images([os.path.join(image.folder, image.name) for image in dataset.images], workdir)
     if broken := [(i.path, f.problem) for i, f in zip(dataset.images, facts, strict=True) if f.problem]:
         others = f" {len(broken) - 1} more of its images cannot be read." if broken[1:] else ""
         raise InputError(f"{dataset.name} needs the image {broken[0][0]}: {broken[0][1]}.{others}")

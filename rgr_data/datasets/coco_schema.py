@@ -1,6 +1,6 @@
 """COCO's JSON, with the fields that an export adds. Masks and unknown keys are skipped unread."""
 
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -11,6 +11,7 @@ IMAGE_FOLDER = "data"
 SELECTION_FILE = "selection.json"
 
 Id = int | str
+A = TypeVar("A")
 
 
 class CocoImage(msgspec.Struct, gc=False):
@@ -42,11 +43,11 @@ class CocoCategory(msgspec.Struct, gc=False):
     name: str | int
 
 
-class CocoFile(msgspec.Struct, kw_only=True):
+class CocoFile(msgspec.Struct, Generic[A], kw_only=True):
     info: Any = None
     images: list[CocoImage]
     categories: list[CocoCategory]
-    annotations: list[CocoAnnotation]
+    annotations: list[A]
 
 
 def export_version(info: object) -> int | None:

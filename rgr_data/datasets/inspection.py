@@ -1,6 +1,7 @@
 """What image files really hold. Each is decoded once, so a broken one fails before any long step."""
 
 import io
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -28,7 +29,7 @@ class ImageFacts(msgspec.Struct, frozen=True, array_like=True, gc=False):
     problem: str | None = None
 
 
-def inspect_images(paths: Sequence[Path], workdir: Workdir | None) -> list[ImageFacts]:
+def inspect_images(paths: Sequence[Path | str], workdir: Workdir | None) -> list[ImageFacts]:
     """Facts about each file. With a work folder, only new and changed files are read."""
     cache = workdir.cache("images", ImageFacts) if workdir else None
     stamps = [_stamp(path) for path in paths]
@@ -46,9 +47,9 @@ def inspect_images(paths: Sequence[Path], workdir: Workdir | None) -> list[Image
     return [facts[index] for index in range(len(paths))]
 
 
-def inspect_image(path: Path) -> ImageFacts:
+def inspect_image(path: Path | str) -> ImageFacts:
     try:
-        data = path.read_bytes()
+        data = Path(path).read_bytes()
     except OSError as error:
         return ImageFacts(problem=str(error.strerror).lower())
     digest = bytes_key(data)
@@ -68,13 +69,13 @@ def inspect_image(path: Path) -> ImageFacts:
         return ImageFacts(digest, problem=first_line(error))
 
 
-def _stamp(path: Path) -> str | None:
+def _stamp(path: Path | str) -> str | None:
     """What changes when the file does, but not when an export links to it."""
     try:
-        status = path.stat()
+        status = os.stat(path)
     except OSError:
         return None
-    stamp = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{path.name!a}"
+    stamp = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{os.path.basename(path)!a}"
     return stamp if has_settled(status) else None
 
 

@@ -19,7 +19,7 @@ from rgr_data.detector.checkpoint import Checkpoint
 from rgr_data.detector.pyramid import Pyramid
 from rgr_data.detector.rpn import SparseRPN
 from rgr_data.detector.samples import SampleLosses, Target
-from rgr_data.hardware import compute_dtype, default_device
+from rgr_data.hardware import compute_dtype, default_device, keep_freed_memory
 from rgr_data.settings import Precision
 
 
@@ -38,6 +38,8 @@ class Detector(nn.Module):
         self.architecture = checkpoint.architecture
         self.device = device or default_device()
         self.dtype = compute_dtype(precision, self.device)
+        if self.device.type == "cpu":
+            keep_freed_memory()
         stock = checkpoint.to_torchvision()
         self.backbone = FoldedBackbone(stock.backbone)
         self.rpn = SparseRPN(stock.rpn)

@@ -1,5 +1,6 @@
 """The pool: every image ever drawn, with its provenance. Verdicts are not kept here."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -71,7 +72,7 @@ class ClassPool:
 
     def missing(self, numbers: Sequence[int]) -> list[int]:
         """Those that were never drawn, or whose file was deleted."""
-        present = {file.name for file in self.folder.iterdir()} if self.folder.exists() else set()
+        present = set(os.listdir(self.folder)) if self.folder.exists() else set()
         entries = (self._ledger.entries.get(str(number)) for number in numbers)
         return [
             n for n, e in zip(numbers, entries, strict=True) if not e or not (e.failure or e.file in present)

@@ -88,7 +88,7 @@ def test_classes_go_by_id_and_crowds_and_mask_areas_are_kept(tmp_path):
     [
         (changed(annotations=lambda r: {"image_id": 9}), r"annotations\[0\] of .* has the image_id 9"),
         (changed(annotations=lambda r: {"category_id": 9}), "has the category_id 9"),
-        (changed(annotations=lambda r: {"bbox": [1, 2, 3]}), r"annotations\[0\]\.bbox"),
+        (changed(annotations=lambda r: {"bbox": [1, 2, 3]}), r"annotations\[0\] of .* at `\$\.bbox`"),
         (changed(annotations=lambda r: {"bbox": [float("nan"), 2, 3, 4]}), "line 1 near .*NaN"),
         (changed(annotations=lambda r: {"bbox": [0.5, 0.5, 0.9, 0.2]}), "normalised"),
         (changed(images=lambda r: {"id": 1}), "image id '1' more than once"),
