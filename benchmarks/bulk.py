@@ -37,15 +37,15 @@ def evaluation_case(images):
     return empty.with_boxes(truth), empty.with_boxes(found)
 
 
-def annotations(boxes):
-    rows = zip(boxes.tolist(), rgr_data.to_xywh(boxes["xyxy"]).round(2).tolist(), strict=True)
+def annotations(boxes, decimals=15):
+    rows = zip(boxes.tolist(), rgr_data.to_xywh(boxes["xyxy"]).round(decimals).tolist(), strict=True)
     return [
         {
             "id": number,
             "image_id": image,
             "category_id": label,
             "bbox": bbox,
-            "area": round(area, 2),
+            "area": round(area, decimals),
             "iscrowd": 0,
         }
         | ({} if np.isnan(score) else {"score": score})
@@ -53,14 +53,14 @@ def annotations(boxes):
     ]
 
 
-def coco_content(images, boxes):
+def coco_content(images, boxes, decimals=15):
     return {
         "info": {},
         "images": [
             {"id": n, "file_name": f"{n:012}.jpg", "width": 640, "height": 480} for n in range(images)
         ],
         "categories": [{"id": number, "name": name} for number, name in enumerate(CLASSES)],
-        "annotations": annotations(boxes),
+        "annotations": annotations(boxes, decimals),
     }
 
 
@@ -112,7 +112,7 @@ def write_coco(folder, images, boxes):
         else:
             Image.new("L", (640, 480)).save(path)
             os.utime(path, (0, 0))
-    content = coco_content(images, random_boxes(np.random.default_rng(0), boxes, images))
+    content = coco_content(images, random_boxes(np.random.default_rng(0), boxes, images), decimals=2)
     (folder / "labels.json").write_text(json.dumps(content))
 
 

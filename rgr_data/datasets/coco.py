@@ -34,6 +34,7 @@ def read_coco(file: Path) -> Draft:
     _require_unique(file, "category id", [str(category.id) for category in content.categories])
     categories = sorted(content.categories, key=lambda category: str(category.id).zfill(32))
     images = _images(file, content.images)
+    content.images.clear()
     positions = {image.id: position for position, image in enumerate(images)}
     labels = {str(category.id): position for position, category in enumerate(categories)}
     boxes = np.empty(len(content.annotations), dtype=BOX)
