@@ -2,10 +2,14 @@
 
 import logging
 import os
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from io import TextIOWrapper
+from typing import Annotated, Any, NoReturn
 
+import humanize
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -16,6 +20,8 @@ import rgr_train
 
 BAD_INPUT = 2
 FAILURE = 1
+INTERRUPTED = 130
+SECONDS_BETWEEN_LINES = 60
 
 # Class names and paths are the user's text, never rich's markup or emoji codes.
 out = Console(markup=False, emoji=False, highlight=False)
@@ -23,13 +29,19 @@ err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 
 class _Commands(TyperGroup):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # A redirected stdout may have an encoding without τ, or without a user's class name.
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
     def invoke(self, ctx: Any) -> Any:
         with _reporting():
             return super().invoke(ctx)
 
 
 def application(summary: str) -> typer.Typer:
-    return typer.Typer(
+    app = typer.Typer(
         cls=_Commands,
         help=summary,
         no_args_is_help=True,
@@ -38,6 +50,24 @@ def application(summary: str) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
+    app.callback()(_common)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(version("rgr"))
+        raise typer.Exit
+
+
+def _common(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @contextmanager
@@ -59,6 +89,9 @@ def _reporting() -> Iterator[None]:
         _fail(error.format_message(), BAD_INPUT)
     except rgr_data.InputError as error:
         _fail(error, BAD_INPUT)
+    except KeyboardInterrupt:
+        err.print("Interrupted. The same command carries on from what was last saved.")
+        raise typer.Exit(INTERRUPTED) from None
     except (rgr_train.DivergedError, OSError) as error:
         _fail(error, FAILURE)
     finally:
@@ -91,4 +124,15 @@ def _bar(title: str, total: int) -> Iterator["rgr_data.Advance"]:
         speed_estimate_period=600,
     ) as progress:
         task = progress.add_task(title, total=total)
-        yield lambda count: progress.advance(task, count)
+        printed_at = time.monotonic()
+
+        def advance(count: int) -> None:
+            """A log file gets a line now and then, in place of the bar."""
+            nonlocal printed_at
+            progress.advance(task, count)
+            if hidden and time.monotonic() - printed_at > SECONDS_BETWEEN_LINES:
+                state, printed_at = progress.tasks[0], time.monotonic()
+                left = humanize.naturaldelta(state.time_remaining or 0)
+                logging.getLogger("rgr_data").info("%s: %d/%d, %s left.", title, state.completed, total, left)
+
+        yield advance

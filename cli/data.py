@@ -41,7 +41,7 @@ def generate(
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:
-    """Fill the pool with images; given a detector, filter and export them (IGR)."""
+    """Draw images; given a detector, filter and export them (IGR)."""
     flags = {"generator.model": model, "generator.lora": lora, "generator.folder": folder}
     settings = settings_from({**flags, "seed": seed, "workdir": workdir}, assignments)
     tau = options.stated("replay.tau", tau, assignments)
@@ -62,7 +62,7 @@ def scs(
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:
-    """Export replay for two detectors, hard images first (IGR and SCS).
+    """Export replay for two detectors, hard images first (SCS).
 
     Images come from the source that the latest `generate` recorded, and more are drawn as needed.
     """

@@ -50,11 +50,15 @@ def fit(result: "FitResult") -> None:
 
 def metrics(result: "Metrics") -> None:
     classes = [[name, scores.objects, *_figures(scores)] for name, scores in result.per_class.items()]
-    groups = [[name, scores.objects, *_figures(scores)] for name, scores in result.groups.items()]
+    # With two tasks, these are "old" and "new" over again.
+    repeated = () if "task 3" in result.groups else ("task 1", "task 2")
+    groups = [[name, s.objects, *_figures(s)] for name, s in result.groups.items() if name not in repeated]
     _table(
         ["class", "objects", "VOC07", "VOC area", "COCO AP", "AP50", "AP75", "objectness"], classes, groups
     )
-    _line(f"{result.images} images. A dash means no test objects; such a class is in no mean.")
+    _line(f"Measured on {result.images} images.")
+    if not all(scores.objects for scores in result.per_class.values()):
+        _line("A dash means no test objects; such a class is in no mean.")
 
 
 def runs(results: "list[MethodResult]") -> None:
@@ -75,6 +79,11 @@ def runs(results: "list[MethodResult]") -> None:
         )
     _table(["method", "old", "new", "all", "VOC area", "COCO AP", "objectness"], rows)
     _line(f"old, new and all are 11-point mAP at IoU 0.5, on {results[0].metrics.images} test images.")
+    if "old" in (groups := results[0].metrics.groups) and not groups["old"].objects:
+        _line(
+            "Forgetting was not measured, and 'all' leaves the old classes out. If the test images label "
+            "every object of theirs, add --set old_labels_complete=true."
+        )
     for result in results:
         _line(f"{result.method}: {result.folder}")
 

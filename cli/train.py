@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import rgr_train
+from rgr_data import InputError
 
 from . import options, render
 from .console import application
@@ -17,7 +18,7 @@ app = application("Teach a Faster R-CNN new classes, and evaluate it. Reads ./rg
 @app.command()
 def run(
     config: Annotated[
-        Path | None, typer.Argument(metavar="[CONFIG]", help="Settings. [default: ./rgr.toml]")
+        Path | None, typer.Argument(metavar="CONFIG", help="Settings. [default: ./rgr.toml]")
     ] = None,
     old: Annotated[Path | None, setting("old", "--old", "CKPT")] = None,
     data: Annotated[Path | None, setting("data", "--data", "DATASET")] = None,
@@ -26,13 +27,16 @@ def run(
     folder: options.Folder = None,
     preset: options.Preset = None,
     weights: options.Weights = None,
+    epochs: options.Epochs = None,
     seed: options.Seed = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and list the steps.")] = False,
     assignments: options.Set = None,
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:
-    """Learn a sequence of tasks: replay, pseudo-labels, training, evaluation."""
+    """Take one or more methods through a sequence of tasks."""
+    if config and config.is_dir():
+        raise InputError(f"{config} is a folder, not a config. Give a dataset with --data.")
     flags = {
         "old": old,
         "data": data,
@@ -41,6 +45,7 @@ def run(
         "generator.folder": folder,
         "preset": preset,
         "training.weights": weights,
+        "training.epochs": epochs,
         "seed": seed,
         "workdir": workdir,
     }
@@ -53,9 +58,7 @@ def run(
 
 @app.command()
 def fit(
-    exports: Annotated[
-        list[Path], typer.Argument(metavar="EXPORT...", help="Exports, or any other datasets.")
-    ],
+    exports: Annotated[list[Path], typer.Argument(metavar="EXPORT", help="Exports, or any other datasets.")],
     out: Annotated[Path, typer.Option(metavar="CKPT", help="Where the detector goes.")],
     old: Annotated[
         Path | None, typer.Option(metavar="CKPT", help="Start from this detector, and add classes.")
@@ -64,7 +67,7 @@ def fit(
     keep_old_labels: options.KeepOldLabels = False,
     preset: options.Preset = None,
     weights: options.Weights = None,
-    epochs: Annotated[int | None, setting("training.epochs", "--epochs", "N")] = None,
+    epochs: options.Epochs = None,
     seed: options.Seed = None,
     assignments: options.Set = None,
     workdir: options.Workdir = None,

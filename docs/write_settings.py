@@ -29,8 +29,7 @@ def table(title: str, about: str, paper: BaseModel, light: BaseModel) -> str:
         default, other = getattr(paper, name), getattr(light, name)
         if not isinstance(default, BaseModel):
             changed = f"; light: {cell(other)}" if other != default and name != "preset" else ""
-            meaning = str(field.description).replace("<class>", "`<class>`")
-            rows.append(f"| `{name}` | {cell(default)}{changed} | {meaning} |\n")
+            rows.append(f"| `{name}` | {cell(default)}{changed} | {field.description} |\n")
     return f"\n## {title}\n\n{about}\n\n| key | default | meaning |\n|---|---|---|\n{''.join(rows)}"
 
 

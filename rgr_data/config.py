@@ -24,6 +24,8 @@ class _Written(str):
 def _locate(value: object) -> object:
     if not isinstance(value, str):
         return value
+    if not value.strip():
+        raise ValueError("it is empty")
     return (value.folder if isinstance(value, _Written) else Path()) / Path(value).expanduser()
 
 

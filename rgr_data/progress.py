@@ -46,7 +46,8 @@ class Cost:
         return Cost(self.seconds * count, self.bytes * count)
 
     def __str__(self) -> str:
-        return f"{humanize.naturaldelta(max(1, self.seconds))} and {humanize.naturalsize(self.bytes)} of disk"
+        disk = humanize.naturalsize(max(1e6, self.bytes), format="%.0f" if self.bytes < 1e9 else "%.1f")
+        return f"{humanize.naturaldelta(max(10, self.seconds))} and {disk} of disk"
 
     def announce(self, bound: str = "about") -> None:
         log.info("Expect %s %s.", bound, self)

@@ -29,7 +29,7 @@ class GeneratorSettings(Section):
     lora: FilePath | None = None
     """LoRA weights for the pipeline: a .safetensors file, or the folder that holds it."""
     folder: FilePath | None = None
-    """Take images from FOLDER/<class>/ and run no pipeline."""
+    """Take images from this folder's subfolder for each class, and run no pipeline."""
     prompt: str = "A realistic clear photo of {a} {class}"
     """The prompt. {class} is the readable class name and {a} its article."""
     steps: PositiveInt | None = None

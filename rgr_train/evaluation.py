@@ -90,11 +90,8 @@ def _within_reach(truth: Dataset, detector: DetectorFile) -> Dataset:
     narrowed = truth.with_classes(known)
     kept = narrowed.has_boxes() | ~truth.has_boxes()
     if unknown := classes_not_in(truth.classes_with_boxes, known):
-        log.info(
-            "Left out: %s, which the detector lacks, and %d images of only those.",
-            listing(unknown),
-            (~kept).sum(),
-        )
+        skipped = f", nor are the {(~kept).sum()} images with no other objects" if not kept.all() else ""
+        log.info("Classes that the detector lacks (%s) are not evaluated%s.", listing(unknown), skipped)
     return narrowed.subset(kept)
 
 

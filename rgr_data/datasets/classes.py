@@ -66,6 +66,8 @@ def _parse_list(spec: str) -> list[str]:
     if not colon or catalog not in CATALOGS:
         if colon and re.fullmatch(r"[\d\s,-]+", rest):
             raise InputError(f"Unknown dataset '{prefix}' in '{spec}'.{suggestion(catalog, CATALOGS)}")
+        if re.fullmatch(r"\d+-\d+", spec.strip()):
+            raise InputError(f"Say whose classes {spec} are: voc:{spec} or coco:{spec}.")
         return _stripped(spec.split(","))
     known = CATALOGS[catalog]
     names: list[str] = []

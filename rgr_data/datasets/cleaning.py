@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -32,6 +33,8 @@ class Draft:
 def clean(draft: Draft, workdir: Workdir | None) -> Dataset:
     """The dataset with true sizes and sound boxes. Each kind of repair is reported once."""
     dataset = draft.dataset
+    if garbled := [name for name in dataset.classes if re.search(r"[\x00-\x1f\x7f-\x9f]", name)]:
+        raise InputError(f"{dataset.name} has a control character in the class name {garbled[0]!r}.")
     facts = inspect_images([os.path.join(image.folder, image.name) for image in dataset.images], workdir)
     if broken := [(i.path, f.problem) for i, f in zip(dataset.images, facts, strict=True) if f.problem]:
         others = f" {len(broken) - 1} more of its images cannot be read." if broken[1:] else ""

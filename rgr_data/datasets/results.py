@@ -9,7 +9,7 @@ import numpy as np
 from rgr_data.datasets.boxes import from_xywh, make_boxes
 from rgr_data.datasets.coco_schema import Id
 from rgr_data.datasets.dataset import Dataset
-from rgr_data.errors import InputError
+from rgr_data.errors import InputError, listing
 from rgr_data.text import read_json
 
 
@@ -37,7 +37,7 @@ def read_results(file: Path, dataset: Dataset) -> Dataset:
     xyxy = boxes["xyxy"]
     faults = {
         f"an image_id that {dataset.name} lacks": boxes["image"] < 0,
-        f"a category_id that {dataset.name} lacks": boxes["label"] < 0,
+        f"a category_id that is not one of {listing(categories, 10)}": boxes["label"] < 0,
         "a number that is not finite": ~np.isfinite(xyxy.sum(axis=1) + boxes["score"]),
         "a negative width or height": (xyxy[:, 2:] < xyxy[:, :2]).any(axis=1),
     }

@@ -1,6 +1,7 @@
 """Read PASCAL VOC folders."""
 
 import logging
+import os
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
@@ -52,6 +53,7 @@ def read_voc(annotations: Path, pictures: Path, image_list: Path | None) -> Draf
     if not image_list and (unlabelled := sorted(finder.names - {image.name for image in images})):
         log.warning("Left out for having no XML file in %s: %s.", annotations, listing(unlabelled, 3))
     classes = _classes(objects)
+    root_folder = Path(os.path.commonpath([annotations, pictures]) or ".")
     boxes = make_boxes(
         _edges(np.array([o.corners for o in objects]).reshape(-1, 4)),
         image=[o.image for o in objects],
@@ -60,7 +62,13 @@ def read_voc(annotations: Path, pictures: Path, image_list: Path | None) -> Draf
         area=0,
     )
     return Draft(
-        Dataset(classes, images, boxes, str(image_list or annotations), partial(_category_ids, annotations)),
+        Dataset(
+            classes,
+            images,
+            boxes,
+            f"{root_folder} ({image_list.stem})" if image_list else str(root_folder),
+            partial(_category_ids, annotations),
+        ),
         lambda row: f"object {objects[row].number} of {annotations / files[stems[objects[row].image]]}",
     )
 

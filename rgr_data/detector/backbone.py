@@ -47,7 +47,7 @@ class FoldedBackbone(nn.Module):
             [*zip(stages, self.fpn.inner_blocks, self.fpn.layer_blocks, strict=True)]
         ):
             x = convolve(x, lateral)
-            above = x if above is None else x + functional.interpolate(above, x.shape[2:])
+            above = x if above is None else x.add_(functional.interpolate(above, x.shape[2:]))
             levels.insert(0, convolve(above, output))
         return [*levels, levels[-1][:, :, ::2, ::2]]
 
@@ -59,4 +59,4 @@ def _residual(x: Tensor, block: nn.Module) -> Tensor:
     shortcut = convolve(x, *parts["downsample"]) if "downsample" in parts else x
     for conv, norm in inner:
         x = convolve(x, conv, norm).relu()
-    return (convolve(x, *last) + shortcut).relu_()
+    return convolve(x, *last).add_(shortcut).relu_()

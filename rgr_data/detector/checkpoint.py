@@ -1,11 +1,13 @@
 """A detector on disk: torchvision's own parameters, with class names and architecture beside them."""
 
-import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor
 from torchvision.models.detection import FasterRCNN
 
@@ -56,7 +58,11 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path | str) -> "Checkpoint":
-        content = _read(Path(path))
+        content = read_weights(Path(path))
+        if content.get("format") != FORMAT:
+            raise InputError(
+                f"{path} is not an RGR checkpoint: it has no class names. `rgr-train fit` writes one."
+            )
         require_version(path, content.get("version", VERSION), VERSION)
         try:
             return cls(
@@ -69,21 +75,20 @@ class Checkpoint:
             raise InputError(f"The checkpoint {path} is damaged: {first_line(error)}.") from error
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_weights(path: Path) -> dict[str, Any]:
+    """A .pth or .safetensors file's dictionary. Nothing but tensors and plain values is unpickled."""
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = (
+            load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        )
     except (
         OSError,
         RuntimeError,
         EOFError,
-        KeyError,
-        IndexError,
+        LookupError,
         ValueError,
-        pickle.UnpicklingError,
+        UnpicklingError,
+        SafetensorError,
     ) as error:
         raise InputError(f"{path} is not a checkpoint, is cut short, or holds more than weights.") from error
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise InputError(
-            f"{path} is not an RGR checkpoint: it has no class names. `rgr-train fit` writes one."
-        )
-    return content
+    return content if isinstance(content, dict) else {}

@@ -34,7 +34,10 @@ class DetectorFile:
 
 
 def open_detector(path: Path | str, workdir: Workdir) -> DetectorFile:
+    """`path` is a checkpoint, or a run's folder."""
     path = Path(path).absolute()
+    if (path / "model.pth").is_file():
+        path /= "model.pth"
     if not path.is_file():
         raise InputError(f"The checkpoint {path} {'is not a file' if path.exists() else 'does not exist'}.")
     digest = workdir.digest(path)

@@ -1,16 +1,13 @@
 """Detectors that have not been trained yet."""
 
-import pickle
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
 from rgr_data.datasets.classes import Names
 from rgr_data.detector.architecture import Architecture
-from rgr_data.detector.checkpoint import Checkpoint
+from rgr_data.detector.checkpoint import Checkpoint, read_weights
 from rgr_data.detector.stock import build_torchvision
 from rgr_data.errors import InputError
 
@@ -31,7 +28,7 @@ def random_checkpoint(architecture: Architecture, classes: Names, seed: int) -> 
 def pretrained_checkpoint(architecture: Architecture, classes: Names, seed: int, weights: Path) -> Checkpoint:
     """Fresh heads on the ResNet in `weights`, which has torchvision's parameter names."""
     checkpoint = random_checkpoint(architecture, classes, seed)
-    given = _read_weights(weights)
+    given = {name: value for name, value in read_weights(weights).items() if isinstance(value, Tensor)}
     wanted = {
         name.removeprefix(BODY): value for name, value in checkpoint.state.items() if name.startswith(BODY)
     }
@@ -48,21 +45,3 @@ def pretrained_checkpoint(architecture: Architecture, classes: Names, seed: int,
         )
     checkpoint.state.update({BODY + name: given[name].float() for name in wanted})
     return checkpoint
-
-
-def _read_weights(path: Path) -> dict[str, Tensor]:
-    try:
-        content = (
-            load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-        )
-    except (
-        OSError,
-        RuntimeError,
-        EOFError,
-        KeyError,
-        IndexError,
-        pickle.UnpicklingError,
-        SafetensorError,
-    ) as error:
-        raise InputError(f"{path} is not a .safetensors or .pth file of weights.") from error
-    return {n: v for n, v in content.items() if isinstance(v, Tensor)} if isinstance(content, dict) else {}

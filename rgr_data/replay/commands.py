@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rgr_data.config import flattened, revised
 from rgr_data.datasets.classes import Names, parse_classes, require_classes
@@ -39,9 +40,15 @@ def open_source(settings: DataSettings, workdir: Workdir, classes: Sequence[str]
     source = FolderSource(folder, settings.seed, workdir)
     absent = [name for name in classes if not source.capacity(name)]
     if len(absent) == len(classes):
-        raise InputError(f"{folder} has no images of {listing(classes)}. They go in {folder / classes[0]}/.")
+        raise InputError(
+            f"{folder} has no images of {listing(classes)}. It needs a subfolder for each class."
+        )
     if absent:
-        log.warning("%s has no images of %s, which will get no replay.", folder, listing(absent, 20))
+        log.warning(
+            "%s has no images of %s. Old classes need replay; new ones can do without.",
+            folder,
+            listing(absent, 20),
+        )
     return source
 
 
@@ -58,7 +65,7 @@ def generate(
 ) -> ReplayResult:
     """Fill the pool. With a detector, apply IGR until `per_class` images are kept, and export them.
 
-    The generator, the seed and any `tau` are recorded for `scs`.
+    The generator, the seed and any `tau`, with its score floor, are recorded for `scs`.
     """
     given = {"replay.tau": tau, "replay.old_quota": per_class, "replay.budget": budget}
     settings = revised(settings or DataSettings(), _stated(given))
@@ -75,8 +82,12 @@ def generate(
         log.info(
             "No detector was given, so nothing is filtered yet. `scs` will apply τ = %g.", settings.replay.tau
         )
-    choices = flattened(settings.model_dump(include={"generator", "seed"})) | _stated({"replay.tau": tau})
-    remember(GenerateRecord(choices=choices), workdir)
+    recorded: dict[str, Any] = {
+        "generator": True,
+        "seed": True,
+        "replay": set() if tau is None else {"tau", "score_floor"},
+    }
+    remember(GenerateRecord(choices=flattened(settings.model_dump(include=recorded))), workdir)
     return result
 
 

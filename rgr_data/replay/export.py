@@ -66,7 +66,7 @@ class Replay:
 
     def step(self, *, announce: bool = False) -> Step:
         """With `announce`, it says what it can cost at most, just before it draws its first image."""
-        orders = self._orders(cache(lambda: self._cost(orders).announce("at most")) if announce else None)
+        orders = self._orders(cache(lambda: self._cost(orders).announce("up to about")) if announce else None)
         wanted = [(class_key(order.pool.class_name), order.pool.key, order.quota) for order in orders]
         folder = self.workdir.place("exports", "replay", sorted(wanted), self._info())
         return Step(folder, lambda scratch: self._build(orders, scratch))
@@ -111,6 +111,12 @@ class Replay:
                 summaries.append(_summarise(order, selection.verdicts))
                 verdicts[order.pool.class_name] = selection.verdicts
         self.source.release()
+        if starved := [row.name for row in summaries if row.tried and not row.kept]:
+            log.warning(
+                "No image of %s passed, so none is replayed. Try other images, or a lower replay.tau "
+                "and replay.score_floor.",
+                listing(starved, 20),
+            )
         content = {"version": SELECTION_VERSION, "classes": summaries, "images": verdicts}
         write_json(folder / SELECTION_FILE, content, indent=0)
         fill_export(concatenate(parts), folder, self._info())

@@ -6,7 +6,7 @@ from rgr_data.datasets.boxes import Boxes
 
 
 class Rejection(StrEnum):
-    NOTHING_FOUND = "nothing detected"
+    NOTHING_FOUND = "no box above the score floor"
     WRONG_CLASS = "other class only"
     UNSURE = "not above tau"
 

@@ -62,7 +62,7 @@ def fit(
         data = _only_task(data, names)
     if is_ignored(data.boxes).all():
         raise InputError(f"{data.name} has no boxes to train on.")
-    _require_replaceable(out, old, workdir)
+    former = _require_replaceable(out, old, workdir)
     start = open_detector(old, workdir) if old else None
     if start and not keep_old_labels:
         require_no_old_labels(data, start)
@@ -71,13 +71,17 @@ def fit(
     new = classes_not_in(names, start.classes if start else ())
     tasks = (start.tasks if start else ()) + ((new,) if new else ())
     step = Job(data, tasks, start, settings, workdir).step()
-    if not step.done:
+    if step.done:
+        log.info("The work folder has this training already.")
+    else:
         training_cost(
             len(data), start.architecture if start else settings.detector, settings, workdir
         ).announce()
     trained = step.run() / MODEL_FILE
     if is_main_process():
         copy_file(trained, out)
+    if former and former != trained:
+        log.info("The detector that was at %s is still at %s.", out, former)
     synthetic = sum(image.origin is not None for image in data.images)
     return FitResult(out, tasks, len(data) - synthetic, synthetic)
 
@@ -89,16 +93,18 @@ def _only_task(data: Dataset, classes: Names) -> Dataset:
     return data.with_boxes(data.boxes[of_task | ~is_ground_truth(data.boxes)]).subset(wanted)
 
 
-def _require_replaceable(out: Path, old: Path | str | None, workdir: Workdir) -> None:
+def _require_replaceable(out: Path, old: Path | str | None, workdir: Workdir) -> Path | None:
+    """Refuse to replace what would then be lost. Return the work folder's copy of `out`, if that exists."""
     if blocker := next((parent for parent in out.absolute().parents if parent.is_file()), None):
         raise InputError(f"Cannot write {out}: {blocker} is a file.")
     if not out.exists():
-        return
+        return None
     if old and Path(old).exists() and out.samefile(old):
         raise InputError(f"{out} is the old detector. Write the new one to another file.")
-    try:
-        open_detector(out, workdir)
-    except InputError as error:
+    digest = out.is_file() and workdir.digest(out)
+    kept = (file for file in workdir.root.glob(f"detectors/*/{MODEL_FILE}") if workdir.digest(file) == digest)
+    if not (copy := next(kept, None)):
         raise InputError(
-            f"{out} exists and is not a checkpoint that RGR wrote. Give another --out."
-        ) from error
+            f"{out} exists, and the work folder has no copy of it. Delete it, or give another --out."
+        )
+    return copy

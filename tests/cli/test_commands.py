@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from rgr_cli import data, train
+from rgr_cli import console, data, train
 from rgr_data import Checkpoint, marks, parse_classes, read_dataset
 from rgr_train.training.growth import with_tasks
 from tests.samples import (
@@ -122,6 +122,19 @@ def test_a_dry_run_lists_the_steps_and_takes_none(shapes):
     assert [path.name for path in Path("rgr-work").iterdir()] == ["cache"]
 
 
+def test_output_survives_a_narrow_encoding(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    write_voc(tmp_path / "voc", {"a": voc_xml(voc_object("猫"))})
+    assert "\\u732b" in process("rgr-data convert voc --out out").stdout
+    assert process("rgr-data scs --help").returncode == 0
+
+
+def test_a_log_file_gets_progress_as_lines(shapes, monkeypatch):
+    monkeypatch.setattr(console, "SECONDS_BETWEEN_LINES", 0)
+    configure()
+    assert "Training: 2/3, " in call(f"rgr-train fit {shapes}/test --out m.pth").stderr
+
+
 def test_class_names_stay_text(tmp_path):
     write_voc(tmp_path / "voc", {"a": voc_xml(voc_object("[/bold]:cat:"))})
     assert "[/bold]:cat:" in call("rgr-data convert voc --out out").stdout
@@ -146,6 +159,8 @@ def test_help_needs_no_torch(line):
         ("rgr-train fit nowhere --out m.pth", "nowhere does not exist"),
         ("rgr-train eval nowhere", "either --checkpoint or --predictions"),
         ("rgr-train run --set epochs=3", "Did you mean 'training.epochs'"),
+        ("rgr-train run .", "Give a dataset with --data"),
+        ("rgr-data generate --classes 1-10", "voc:1-10 or coco:1-10"),
         ("rgr-train run absent.toml", "Cannot read absent.toml"),
     ],
 )

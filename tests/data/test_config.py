@@ -41,6 +41,7 @@ def test_a_config_saved_on_windows(encoding):
         ("[training]\nepoch = 1", r"Did you mean 'training\.epochs'"),
         ("[replya]\ntau = 1", "Did you mean 'replay'"),
         ("[replay]\ntau = 90", r"Bad value 90 for 'replay\.tau' in rgr\.toml: .*less than or equal to 1"),
+        ('data = ""', "it is empty"),
         ("[replay]\ntau = nan", r"replay\.tau"),
         ('methods = ["rgb"]', "'finetune', 'pseudo', 'igr', 'rgr' or 'joint'"),
         ('[generator]\nprompt = "a cat"', "must contain {class}"),

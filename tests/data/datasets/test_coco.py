@@ -99,6 +99,7 @@ def test_classes_go_by_id_and_crowds_and_mask_areas_are_kept(tmp_path):
         ),
         (changed(categories=lambda r: {"name": "aA"[r["id"] - 1]}), "categories 'a' and 'A'"),
         (coco_content() | {"info": {"rgr": {"version": 2}}}, "format version 2"),
+        (changed(categories=lambda r: {"name": r["name"] + "\0"}), "control character"),
         ({"images": []}, "missing required field"),
     ],
 )

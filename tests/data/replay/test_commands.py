@@ -165,4 +165,4 @@ def test_the_cost_is_announced_when_the_pool_has_to_grow_and_only_then(settings,
     for tau, announcements in [(1, 1), (0.99, 0)]:
         caplog.clear()
         generate("circle", own, detector=detectors / "old.pth", tau=tau, source=Painter())
-        assert caplog.text.count("Expect at most") == announcements
+        assert caplog.text.count("Expect up to") == announcements

@@ -69,8 +69,10 @@ def test_out_replaces_neither_the_old_detector_nor_a_strangers_file(shapes, dete
     shutil.copy(detectors / "old.pth", "old.pth")
     with pytest.raises(InputError, match="is the old detector"):
         fit(shapes / "test", "old.pth", settings(), old="old.pth", classes=NEW)
+    with pytest.raises(InputError, match="no copy of it"):
+        fit(shapes / "test", "old.pth", settings())
     torch.save({"mine": torch.ones(1)}, "mine.pth")
-    with pytest.raises(InputError, match="not a checkpoint that RGR wrote"):
+    with pytest.raises(InputError, match="no copy of it"):
         fit(shapes / "test", "mine.pth", settings())
 
 
