@@ -17,6 +17,8 @@ WINOGRAD_CHANNELS = 128
 WINOGRAD_PIXELS_PER_CHANNEL = 6
 # With fewer output pixels, oneDNN spends much of its time rearranging the weights.
 FEW_PIXELS = 512
+# With fewer input channels, oneDNN's 1×1 is as fast as a product.
+WIDE_INPUT = 1024
 
 
 def convolve(x: Tensor, conv: nn.Conv2d, norm: FrozenBatchNorm2d | None = None) -> Tensor:
@@ -26,14 +28,23 @@ def convolve(x: Tensor, conv: nn.Conv2d, norm: FrozenBatchNorm2d | None = None) 
     """
     scale, bias = _affine(norm) if norm else (None, conv.bias)
     assert bias is not None
-    if x.device.type == "cpu" and conv.kernel_size == (3, 3) and not torch.is_autocast_enabled("cpu"):
+    if x.device.type == "cpu" and not torch.is_autocast_enabled("cpu"):
         pixels, channels = x[:, 0].numel() // conv.stride[0] ** 2, conv.out_channels
-        if conv.stride == (1, 1) and WINOGRAD_CHANNELS <= channels <= pixels / WINOGRAD_PIXELS_PER_CHANNEL:
-            return winograd_conv(x, _folded(conv.weight, scale), bias)
-        # oneDNN's weight gradient is two to five times slower than a matrix product.
-        if pixels < FEW_PIXELS or (conv.weight.requires_grad and torch.is_grad_enabled()):
-            product = _as_product(x, conv)
-            return (product + bias if scale is None else bias.addcmul(product, scale)).permute(0, 3, 1, 2)
+        # oneDNN's weight gradient is slower than a matrix product: for 3×3, up to five times.
+        learns = conv.weight.requires_grad and torch.is_grad_enabled()
+        if conv.kernel_size == (3, 3):
+            if (
+                conv.stride == (1, 1)
+                and WINOGRAD_CHANNELS <= channels <= pixels / WINOGRAD_PIXELS_PER_CHANNEL
+            ):
+                return winograd_conv(x, _folded(conv.weight, scale), bias)
+            if learns or pixels < FEW_PIXELS:
+                product = _as_product(x, conv)
+                return (product + bias if scale is None else bias.addcmul(product, scale)).permute(0, 3, 1, 2)
+        if conv.kernel_size == (1, 1) and learns and conv.in_channels >= WIDE_INPUT:
+            read = x[:, :, :: conv.stride[0], :: conv.stride[1]] if conv.stride != (1, 1) else x
+            weight = _folded(conv.weight, scale).flatten(1)
+            return functional.linear(read.permute(0, 2, 3, 1).contiguous(), weight, bias).permute(0, 3, 1, 2)
     return functional.conv2d(x, _folded(conv.weight, scale), bias, conv.stride, conv.padding)
 
 

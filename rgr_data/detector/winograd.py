@@ -51,14 +51,11 @@ class _Convolution(torch.autograd.Function):
         return _convolve(x, _spread(weight).mT, bias)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         x, weight = ctx.saved_tensors
-        for_x, for_weight, for_bias = ctx.needs_input_grad
-        return (
-            _convolve(gradient, _spread(weight.flip(2, 3)), x.new_zeros(x.shape[3])) if for_x else None,
-            _weight_gradient(x, gradient) if for_weight else None,
-            gradient.sum((0, 1, 2)) if for_bias else None,
-        )
+        return *_gradients(x, _spread(weight), gradient), gradient.sum((0, 1, 2)) if ctx.needs_input_grad[
+            2
+        ] else None
 
 
 def _spread(weight: Tensor) -> Tensor:
@@ -78,15 +75,31 @@ def _convolve(x: Tensor, kernels: Tensor, bias: Tensor) -> Tensor:
     return result
 
 
-def _weight_gradient(x: Tensor, gradient: Tensor) -> Tensor:
-    outputs, inputs = gradient.shape[3], x.shape[3]
-    total = x.new_zeros(WINDOW**2, outputs, inputs)
-    for images, rows in _groups(x, outputs):
-        upstream = _transform(OUTPUT.T, _tiles(gradient[images], rows, border=0))
-        total.baddbmm_(
-            upstream.permute(1, 2, 0), _transform(INPUT, _tiles(x[images], rows, border=1)).transpose(0, 1)
-        )
-    return (KERNEL.T.to(x) @ total.flatten(1)).view(3, 3, outputs, inputs).permute(2, 3, 0, 1)
+def _gradients(x: Tensor, kernels: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """For the input and the weight: the steps of `_convolve`, transposed and in reverse.
+
+    A pyramid level has a gradient only under sampled anchors and regions, so tiles without one are skipped.
+    """
+    count, height, width, inputs = x.shape
+    for_x = x.new_zeros(count, TILE * _count(height) + 2, TILE * _count(width) + 2, inputs)
+    cells = torch.arange(for_x[..., 0].numel()).view(for_x.shape[:3])
+    windows = cells.unfold(1, WINDOW, TILE).unfold(2, WINDOW, TILE).reshape(-1, WINDOW**2)
+    padded = functional.pad(x, (0, 0, 1, for_x.shape[2] - width - 1, 1, for_x.shape[1] - height - 1)).flatten(
+        0, 2
+    )
+    tiles = _tiles(gradient, slice(0, height), border=0)
+    for_kernels = torch.zeros_like(kernels)
+    lowest, highest = tiles.flatten(1).aminmax(dim=1)
+    active = ((lowest != 0) | (highest != 0)).nonzero()[:, 0]
+    for group in active.split(max(1, GROUP // (WINDOW**2 * max(kernels.shape[1:])))):
+        rows = windows[group].flatten()
+        upstream = _transform(OUTPUT.T, tiles.index_select(0, group)).transpose(0, 1)
+        around = _transform(INPUT, padded.index_select(0, rows).view(len(group), WINDOW**2, inputs))
+        for_kernels.baddbmm_(upstream.mT, around.transpose(0, 1))
+        for_windows = _transform(INPUT.T, torch.bmm(upstream, kernels).transpose(0, 1))
+        for_x.view(-1, inputs).index_add_(0, rows, for_windows.flatten(0, 1))
+    for_weight = (KERNEL.T.to(x) @ for_kernels.flatten(1)).view(3, 3, *kernels.shape[1:]).permute(2, 3, 0, 1)
+    return for_x[:, 1 : height + 1, 1 : width + 1].contiguous(), for_weight
 
 
 def _count(pixels: int) -> int:
