@@ -98,7 +98,7 @@ def plan(steps: "list[PlannedStep]") -> None:
     )
     total = sum((step.cost for step in steps), rgr_data.Cost())
     left = sum(not step.done for step in steps)
-    _line(f"{left} steps to do: up to about {total}." if left else "Nothing is left to do.")
+    _line(f"{left} steps to do: roughly {total}." if left else "Nothing is left to do.")
 
 
 def demo(result: "DemoResult") -> None:

@@ -34,7 +34,7 @@ def run(settings: RunSettings, source: ImageSource | None = None) -> list[Method
     job = _Run(settings, source)
     steps = job.plan()
     if not all(step.done for step in steps):
-        sum((step.cost for step in steps), Cost()).announce("up to about")
+        sum((step.cost for step in steps), Cost()).announce("roughly")
     for number, node in enumerate(job.nodes, 1):
         if not node.done:
             log.info("[%d/%d] %s", number, len(job.nodes), node.title)
