@@ -23,7 +23,7 @@ GROUP = 1 << 21
 
 
 def _evaluation(coefficients: int) -> np.ndarray:
-    """Evaluates a polynomial at five points and infinity. These points round better than 0, ±1, ±2."""
+    """Evaluates a polynomial at five points and infinity."""
     return np.vstack(
         [np.vander([0, 1, -1, 2, -0.5], coefficients, increasing=True), np.eye(coefficients)[-1]]
     )
@@ -53,9 +53,9 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         x, weight = ctx.saved_tensors
-        return *_gradients(x, _spread(weight), gradient), gradient.sum((0, 1, 2)) if ctx.needs_input_grad[
-            2
-        ] else None
+        for_x, for_weight = _gradients(x, _spread(weight), gradient)
+        for_bias = gradient.sum((0, 1, 2)) if ctx.needs_input_grad[2] else None
+        return for_x, for_weight, for_bias
 
 
 def _spread(weight: Tensor) -> Tensor:

@@ -22,6 +22,7 @@ from rgr_data.replay.export import ClassSummary, Replay, ending, read_summaries,
 from rgr_data.replay.records import GenerateRecord, ScsRecord, recall, remember
 from rgr_data.settings import DataSettings
 from rgr_data.workdir.layout import Workdir
+from rgr_data.workdir.step import Step
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ def generate(
     names = require_classes(names, old.classes, detector) if old else names
     source = source or open_source(settings, workdir, names)
     if old:
-        result = _export(Replay(source, settings, workdir, old, classes=names), out)
+        result = _export(Replay(source, settings, workdir, old, classes=names).step(announce=True), out)
     else:
         result = ReplayResult(None, _fill(source, names, settings, workdir))
         log.info(
@@ -119,11 +120,11 @@ def scs(
     log.info(
         "%sImages from %s, τ = %g, η = %g.", recorded, source.name, settings.replay.tau, settings.replay.eta
     )
-    replay = Replay(source, settings, workdir, previous, stage)
-    result = _export(replay, out)
+    step = Replay(source, settings, workdir, previous, stage).step(announce=True)
+    result = _export(step, out)
     chosen = flattened(settings.model_dump(include={"generator", "replay", "seed", "precision"}))
     record = ScsRecord(
-        export=replay.step().folder,
+        export=step.folder,
         digests=(previous.digest, stage.digest),
         classes=(previous.classes, stage.classes),
         choices={"old": previous.path, "stage": stage.path, **chosen},
@@ -136,10 +137,10 @@ def _stated(values: Mapping[str, object]) -> dict[str, object]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def _export(replay: Replay, out: Path | str | None) -> ReplayResult:
+def _export(step: Step, out: Path | str | None) -> ReplayResult:
     if out:
         require_replaceable(Path(out))
-    folder = replay.step(announce=True).run()
+    folder = step.run()
     if out:
         copy_export(folder, Path(out))
     return ReplayResult(Path(out) if out else folder, read_summaries(folder))

@@ -46,9 +46,10 @@ class Replayer:
         if capped is not self.settings:
             quotas = capped.replay.old_quota, capped.replay.new_quota
             log.info("To fit its cap, replay has %d images per old class and %d per new one.", *quotas)
+            step = replace(replay, settings=capped).step()
         if self.record and stage and task == 1:
             log.info("Ignoring the scs export %s: %s.", self.record.export, differences(capped, self.record))
-        return replace(replay, settings=capped).step()
+        return step
 
     def quotas(self, task: int, with_stage: bool) -> dict[str, int]:
         """Per class, how many images the task replays at most."""
