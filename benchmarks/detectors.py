@@ -24,7 +24,6 @@ from rgr_train.training.optimizer import set_rate
 
 # The weights barely move, so that all contenders keep the same proposals.
 RATE = 1e-6
-TUNED_BATCH = 8
 
 
 def _stock(checkpoint, settings, tuned):
@@ -98,7 +97,7 @@ def _stock_step(checkpoint, settings, tuned):
     return step
 
 
-def labelling(name, checkpoint_file, dataset, settings, count):
+def labelling(name, checkpoint_file, dataset, settings, count, tuned_batch):
     """Each round takes `count` further images from files to boxes."""
     checkpoint = Checkpoint.load(checkpoint_file)
     images = read_dataset(dataset, purpose="test").images
@@ -106,7 +105,7 @@ def labelling(name, checkpoint_file, dataset, settings, count):
         detector = Detector(checkpoint, settings.precision)
         return lambda number: list(detect_files(detector, images[number * count : (number + 1) * count]))
     model, device, _, autocast = _stock(checkpoint, settings, name == "tuned")
-    size = TUNED_BATCH if name == "tuned" else 1
+    size = tuned_batch if name == "tuned" else 1
 
     def work(number):
         # Sorting by shape spares the batches most of their padding.

@@ -31,7 +31,10 @@ def detector(arguments):
             detectors.training,
             arguments.steps,
         ),
-        f"labelling, {arguments.images} images": (detectors.labelling, arguments.images),
+        f"labelling, {arguments.images} images": (
+            partial(detectors.labelling, tuned_batch=arguments.tuned_batch),
+            arguments.images,
+        ),
     }
     return {
         title: compare(
@@ -95,6 +98,7 @@ def main():
     part.add_argument("--batch-size", type=int)
     part.add_argument("--steps", type=int, default=1, help="training steps a round")
     part.add_argument("--images", type=int, default=8, help="images labelled a round")
+    part.add_argument("--tuned-batch", type=int, default=8, help="images that tuned labels at once")
     part.set_defaults(measure=detector)
     part = parts.add_parser("bulk", parents=[common], help="evaluation, reading and selection")
     part.add_argument("--scale", type=float, default=1, help="the size of the inputs")

@@ -124,10 +124,32 @@ def in_memory(classes, images, xyxy=(), **columns):
     return Dataset(tuple(classes), records, make_boxes()).with_boxes(make_boxes(xyxy, **columns))
 
 
-def stock_for_training(checkpoint):
-    """Its transform would draw a random number to choose among one size, and so shift the samples."""
+def stock_for_training(checkpoint, targets):
+    """torchvision's model, which matches by its own code but draws the same lots as ours."""
+    import torch
+
+    from rgr_data.detector.samples import IGNORED, choose
+
+    def sampler(rules, proposals=None):
+        def draw(labels, target):
+            # Ours pads an image's proposals to their full number, and its true boxes follow that.
+            split = len(labels) - len(target.boxes)
+            gap = 0 if proposals is None else proposals - split
+            matches = torch.cat([labels[:split] - 1, torch.full((gap,), IGNORED), labels[split:] - 1])
+            index, drawn = choose(matches, rules)
+            chosen = torch.zeros(len(matches), dtype=torch.bool).index_fill(0, index[drawn], True)
+            chosen = torch.cat([chosen[:split], chosen[split + gap :]])
+            return chosen & (labels > 0), chosen & (labels == 0)
+
+        return lambda labels: zip(*map(draw, labels, targets), strict=True)
+
     stock = checkpoint.to_torchvision().train()
+    # Its transform would draw a random number to choose among one size, and so shift the lots.
     stock.transform.eval()
+    stock.rpn.fg_bg_sampler = sampler(stock.rpn.fg_bg_sampler)
+    stock.roi_heads.fg_bg_sampler = sampler(
+        stock.roi_heads.fg_bg_sampler, checkpoint.architecture.train_proposals
+    )
     return stock
 
 

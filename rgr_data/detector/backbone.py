@@ -1,14 +1,12 @@
 """ResNet and its feature pyramid, with each frozen BatchNorm folded into the convolution before it."""
 
-from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models.detection.backbone_utils import BackboneWithFPN
 
-from rgr_data.detector.convolution import convolve
+from rgr_data.detector.convolution import Convolution
 
 
 class FoldedBackbone(nn.Module):
@@ -18,9 +16,14 @@ class FoldedBackbone(nn.Module):
         super().__init__()
         self.body = stock.body
         self.fpn = stock.fpn
-
-    def stages(self) -> Iterator[tuple[str, nn.Sequential]]:
-        return ((name, stage) for name, stage in self.body.items() if name.startswith("layer"))
+        self._stem = Convolution(self.body.conv1, self.body.bn1, relu=True)
+        self._stages = {
+            name: list(map(_Block, stage)) for name, stage in self.body.items() if name.startswith("layer")
+        }
+        self._levels = [
+            (Convolution(*lateral), Convolution(*output))
+            for lateral, output in zip(self.fpn.inner_blocks, self.fpn.layer_blocks, strict=True)
+        ]
 
     def freeze(self, trainable_stages: int) -> None:
         """Train the last stages only. As in torchvision, the stem counts as the first of five."""
@@ -29,12 +32,11 @@ class FoldedBackbone(nn.Module):
             module.requires_grad_(name in names[len(names) - trainable_stages :])
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        # ReLU and max pooling commute, and this order leaves ReLU a quarter of the work.
-        x = torch.relu(self.body.maxpool(convolve(images, self.body.conv1, self.body.bn1)))
+        x = self.body.maxpool(self._stem(images))
         outputs = []
-        for name, stage in self.stages():
-            for block in stage:
-                x = _residual(x, block)
+        for name, blocks in self._stages.items():
+            for block in blocks:
+                x = block(x)
             if name in self.body.return_layers:
                 outputs.append(x)
         return self._pyramid(outputs)
@@ -43,20 +45,30 @@ class FoldedBackbone(nn.Module):
         """`FeaturePyramidNetwork`, with its pooled level on top."""
         levels: list[Tensor] = []
         above = None
-        for x, (lateral,), (output,) in reversed(
-            [*zip(stages, self.fpn.inner_blocks, self.fpn.layer_blocks, strict=True)]
-        ):
-            x = convolve(x, lateral)
-            above = x if above is None else x.add_(functional.interpolate(above, x.shape[2:]))
-            levels.insert(0, convolve(above, output))
+        for lateral, output in reversed(self._levels):
+            x = stages.pop()
+            above = lateral(x, None if above is None else functional.interpolate(above, x.shape[2:]))
+            levels.insert(0, output(above))
         return [*levels, levels[-1][:, :, ::2, ::2]]
 
 
-def _residual(x: Tensor, block: nn.Module) -> Tensor:
-    """A `BasicBlock` or a `Bottleneck`."""
-    parts: dict[str, Any] = dict(block.named_children())
-    *inner, last = [(parts[f"conv{n}"], parts[f"bn{n}"]) for n in (1, 2, 3) if f"conv{n}" in parts]
-    shortcut = convolve(x, *parts["downsample"]) if "downsample" in parts else x
-    for conv, norm in inner:
-        x = convolve(x, conv, norm).relu()
-    return convolve(x, *last).add_(shortcut).relu_()
+class _Block:
+    """A `BasicBlock` or a `Bottleneck`. One without a projection may overwrite its input.
+
+    That is never a stage's output, which the pyramid still needs: a later stage begins with a projection.
+    """
+
+    def __init__(self, stock: nn.Module) -> None:
+        parts: dict[str, Any] = dict(stock.named_children())
+        *self._inner, self._last = (
+            Convolution(parts[f"conv{n}"], parts[f"bn{n}"], relu=True)
+            for n in (1, 2, 3)
+            if f"conv{n}" in parts
+        )
+        self._projection = Convolution(*parts["downsample"]) if "downsample" in parts else None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        shortcut = self._projection(x) if self._projection else x
+        for layer in self._inner:
+            x = layer(x)
+        return self._last(x, shortcut)

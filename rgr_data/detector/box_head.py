@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models.detection.roi_heads import RoIHeads
-from torchvision.ops import batched_nms, clip_boxes_to_image, remove_small_boxes
+from torchvision.ops import batched_nms, remove_small_boxes
 
 from rgr_data.detector.pyramid import Pyramid
 from rgr_data.detector.roi_align import roi_align
@@ -66,7 +66,7 @@ class BoxHead(nn.Module):
             logits, deltas = self.box_predictor(hidden.to(self.box_predictor.cls_score.weight.dtype))
         return logits, deltas.unflatten(1, (-1, 4)).expand(-1, self.labels, -1)
 
-    def losses(self, pyramid: Pyramid, proposals: list[Tensor], targets: list[Target]) -> SampleLosses:
+    def losses(self, pyramid: Pyramid, proposals: Tensor, targets: list[Target]) -> SampleLosses:
         candidates = [torch.cat([boxes, t.boxes]) for boxes, t in zip(proposals, targets, strict=True)]
         samples = draw_samples(candidates, targets, self.matcher, self.sampler)
         logits, deltas = self(pyramid, samples.corners, samples.image)
@@ -74,26 +74,21 @@ class BoxHead(nn.Module):
         own = deltas[torch.arange(len(deltas), device=deltas.device), samples.label]
         return samples.losses(classification, own, self.coder)
 
-    def detect(
-        self, pyramid: Pyramid, proposals: list[Tensor], sizes: list[tuple[int, int]]
-    ) -> list[Detections]:
-        counts = [len(boxes) for boxes in proposals]
-        boxes = torch.cat(proposals)
-        image = torch.repeat_interleave(torch.tensor(counts)).to(boxes.device)
-        logits, deltas = self(pyramid, boxes, image)
-        per_image = zip(proposals, logits.softmax(1).split(counts), deltas.split(counts), sizes, strict=True)
-        return [self._suppress(*arguments) for arguments in per_image]
-
-    def _suppress(
-        self, proposals: Tensor, scores: Tensor, deltas: Tensor, size: tuple[int, int]
-    ) -> Detections:
-        """Only the pairs of proposal and class above the score threshold are decoded."""
+    def detect(self, pyramid: Pyramid, proposals: Tensor, limits: Tensor) -> list[Detections]:
+        """On the CPU. Only the pairs of proposal and class above the score threshold are decoded."""
+        image, slot = torch.where(~proposals[:, :, 0].isnan())
+        proposals = proposals[image, slot]
+        logits, deltas = self(pyramid, proposals, image)
+        scores = logits.softmax(1)
         rows, labels = torch.where(scores[:, 1:] > self.score_threshold)
-        labels = labels + 1
-        boxes = clip_boxes_to_image(self.coder.decode_single(deltas[rows, labels], proposals[rows]), size)
-        scores = scores[rows, labels]
+        labels, image = labels + 1, image[rows]
+        boxes = self.coder.decode_single(deltas[rows, labels], proposals[rows])
+        boxes, scores = boxes.clamp(min=0).minimum(limits[image]), scores[rows, labels]
         sound = remove_small_boxes(boxes, MIN_DETECTION_SIZE)
-        kept = sound[
-            batched_nms(boxes[sound], scores[sound], labels[sound], self.nms_threshold)[: self.limit]
-        ]
-        return Detections(boxes[kept], labels[kept], scores[kept])
+        # NMS keeps groups apart by moving them, so far that fp32 would lose the corners' fractions.
+        groups = image * self.labels + labels
+        kept = batched_nms(boxes[sound].double(), scores[sound].double(), groups[sound], self.nms_threshold)
+        kept = sound[kept][image[sound[kept]].argsort(stable=True)]
+        counts = image[kept].bincount(minlength=len(limits)).tolist()
+        columns = (column[kept].cpu().split(counts) for column in (boxes, labels, scores))
+        return [Detections(*(part[: self.limit] for part in parts)) for parts in zip(*columns, strict=True)]

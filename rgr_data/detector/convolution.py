@@ -1,66 +1,84 @@
-"""Run a convolution, and the frozen BatchNorm after it, by whichever way is fastest for its shape.
+"""A convolution with the frozen BatchNorm, residual sum and ReLU after it, by the fastest way for its case."""
 
-The limits below were measured on an AVX2 processor in fp32. Mixed precision and GPUs always use torch's
-own kernels.
-"""
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torchvision.ops import FrozenBatchNorm2d
 
+from rgr_data.detector.product import conv2d
 from rgr_data.detector.winograd import winograd_conv
 
 # With fewer channels, Winograd's transforms of the map cost more than they save.
-WINOGRAD_CHANNELS = 128
+WINOGRAD_CHANNELS = 256
 # With fewer pixels per channel, so does its transform of the kernels.
 WINOGRAD_PIXELS_PER_CHANNEL = 6
-# With fewer output pixels, oneDNN spends much of its time rearranging the weights.
-FEW_PIXELS = 512
-# With fewer input channels, oneDNN's 1×1 is as fast as a product.
-WIDE_INPUT = 1024
+
+ONEDNN = torch.ops.mkldnn
 
 
-def convolve(x: Tensor, conv: nn.Conv2d, norm: FrozenBatchNorm2d | None = None) -> Tensor:
-    """`norm(conv(x))`. Folding the norm into the small weight spares two passes over the large output.
+class Convolution:
+    """Folding the norm into the small weight spares two passes over the large output.
 
     The gradient flows through the fold, so the parameter stays torchvision's own.
     """
-    scale, bias = _affine(norm) if norm else (None, conv.bias)
-    assert bias is not None
-    if x.device.type == "cpu" and not torch.is_autocast_enabled("cpu"):
-        pixels, channels = x[:, 0].numel() // conv.stride[0] ** 2, conv.out_channels
-        # oneDNN's weight gradient is slower than a matrix product: for 3×3, up to five times.
-        learns = conv.weight.requires_grad and torch.is_grad_enabled()
-        if conv.kernel_size == (3, 3):
-            if (
-                conv.stride == (1, 1)
-                and WINOGRAD_CHANNELS <= channels <= pixels / WINOGRAD_PIXELS_PER_CHANNEL
-            ):
-                return winograd_conv(x, _folded(conv.weight, scale), bias)
-            if learns or pixels < FEW_PIXELS:
-                product = _as_product(x, conv)
-                return (product + bias if scale is None else bias.addcmul(product, scale)).permute(0, 3, 1, 2)
-        if conv.kernel_size == (1, 1) and learns and conv.in_channels >= WIDE_INPUT:
-            read = x[:, :, :: conv.stride[0], :: conv.stride[1]] if conv.stride != (1, 1) else x
-            weight = _folded(conv.weight, scale).flatten(1)
-            return functional.linear(read.permute(0, 2, 3, 1).contiguous(), weight, bias).permute(0, 3, 1, 2)
-    return functional.conv2d(x, _folded(conv.weight, scale), bias, conv.stride, conv.padding)
+
+    def __init__(self, conv: nn.Conv2d, norm: FrozenBatchNorm2d | None = None, *, relu: bool = False) -> None:
+        self._conv, self._norm, self._relu = conv, norm, relu
+        self._geometry: tuple[Any, ...] = conv.padding, conv.stride, conv.dilation, conv.groups
+        self._folded: dict[object, tuple[Tensor, ...]] = {}
+        self._packed: dict[object, Tensor] = {}
+
+    def __call__(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        """`relu(norm(conv(x)) + shortcut)`. It may overwrite `shortcut`."""
+        if torch.is_autocast_enabled(x.device.type):
+            x = x.to(torch.get_autocast_dtype(x.device.type))
+        conv = self._conv
+        if learns := conv.weight.requires_grad and (conv.training or torch.is_grad_enabled()):
+            self._folded, self._packed = {}, {}
+        if self._suits_winograd(x):
+            y = winograd_conv(x, *self._fold())
+        elif not (learns or x.requires_grad) and _has_onednn(x):
+            return self._fused(x, shortcut)
+        else:
+            y = conv2d(x, *self._fold(), *self._geometry[:2])
+        y = y if shortcut is None else y.add_(shortcut)
+        return y.relu_() if self._relu else y
+
+    def _fold(self) -> tuple[Tensor, Tensor]:
+        weight, bias, norm = self._conv.weight, self._conv.bias, self._norm
+        if norm is None:
+            assert bias is not None
+            return weight, bias
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        return weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale
+
+    def _suits_winograd(self, x: Tensor) -> bool:
+        conv = self._conv
+        plain = (conv.kernel_size, *self._geometry) == ((3, 3), (1, 1), (1, 1), (1, 1), 1)
+        large = WINOGRAD_CHANNELS <= conv.out_channels <= x[:, 0].numel() / WINOGRAD_PIXELS_PER_CHANNEL
+        # In bf16, the rounding of a ResNet's many layers would add up. The pyramid has only two in a row.
+        return x.is_cpu and plain and large and (self._norm is None or x.dtype != torch.bfloat16)
+
+    def _fused(self, x: Tensor, shortcut: Tensor | None) -> Tensor:
+        """One pass of oneDNN, by the operators that `torch.compile` would emit. They have no gradient."""
+        key = self._conv.weight._version, x.dtype
+        if not (folded := self._folded.get(key)):
+            folded = tuple(part.detach().to(x.dtype) for part in self._fold())
+            self._folded, self._packed = {key: folded}, {}
+        weight, bias = folded
+        # oneDNN's best order for the weights depends on the input's shape.
+        if (packed := self._packed.get(x.shape)) is None:
+            packed = ONEDNN._reorder_convolution_weight(weight, *self._geometry, x.shape)
+            self._packed = {x.shape: packed}
+        layer = x, packed, bias, *self._geometry
+        if shortcut is None:
+            return ONEDNN._convolution_pointwise(*layer, "relu" if self._relu else "none", [], "")
+        after = "relu" if self._relu else None
+        return ONEDNN._convolution_pointwise_.binary(shortcut, *layer, "add", 1.0, after, [], "")
 
 
-def _affine(norm: FrozenBatchNorm2d) -> tuple[Tensor, Tensor]:
-    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-    return scale, norm.bias - norm.running_mean * scale
-
-
-def _folded(weight: Tensor, scale: Tensor | None) -> Tensor:
-    return weight if scale is None else weight * scale[:, None, None, None]
-
-
-def _as_product(x: Tensor, conv: nn.Conv2d) -> Tensor:
-    """A 3×3 convolution without its bias, as each pixel's nine neighbours times the weight. Channels last."""
-    padded = functional.pad(x.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
-    cells = torch.arange(padded[..., 0].numel()).view(padded.shape[:3])
-    neighbours = cells.unfold(1, 3, conv.stride[0]).unfold(2, 3, conv.stride[1])
-    patches = padded.flatten(0, 2).index_select(0, neighbours.flatten()).view(*neighbours.shape[:3], -1)
-    return functional.linear(patches, conv.weight.permute(0, 2, 3, 1).flatten(1))
+def _has_onednn(x: Tensor) -> bool:
+    if not (x.is_cpu and torch.backends.mkldnn.is_available()):
+        return False
+    return x.dtype == torch.float32 or (x.dtype == torch.bfloat16 and ONEDNN._is_mkldnn_bf16_supported())

@@ -59,14 +59,14 @@ class Detector(nn.Module):
     def forward(self, images: list[Tensor], targets: list[Target]) -> Losses:
         batch, sizes = self._batch(images)
         targets = [
-            Target(self._rescale(target.boxes, image.shape[:2], size), target.labels.to(self.device))
+            Target(self._send(_rescaled(target.boxes, image.shape[:2], size)), self._send(target.labels))
             for image, target, size in zip(images, targets, sizes, strict=True)
         ]
         with self._autocast():
             pyramid = Pyramid(self.backbone(batch))
             anchors = self.rpn.anchors(batch, pyramid)
             anchor_losses = self.rpn.losses(pyramid, anchors, targets)
-            proposals = self.rpn.propose(pyramid, anchors, sizes)
+            proposals = self.rpn.propose(pyramid, anchors, self._limits(sizes))
             return Losses(anchor_losses, self.roi_heads.losses(pyramid, proposals, targets))
 
     @torch.no_grad()
@@ -75,10 +75,11 @@ class Detector(nn.Module):
         batch, sizes = self._batch(images)
         with self._autocast():
             pyramid = Pyramid(self.backbone(batch))
-            proposals = self.rpn.propose(pyramid, self.rpn.anchors(batch, pyramid), sizes)
-            found = self.roi_heads.detect(pyramid, proposals, sizes)
+            limits = self._limits(sizes)
+            proposals = self.rpn.propose(pyramid, self.rpn.anchors(batch, pyramid), limits)
+            found = self.roi_heads.detect(pyramid, proposals, limits)
         return [
-            detections._replace(boxes=self._rescale(detections.boxes, size, image.shape[:2]))
+            detections._replace(boxes=_rescaled(detections.boxes, size, image.shape[:2]))
             for detections, size, image in zip(found, sizes, images, strict=True)
         ]
 
@@ -94,11 +95,18 @@ class Detector(nn.Module):
         batch = self._mean.new_zeros(len(images), max(heights), max(widths), 3)
         gain, shift = 1 / (255 * self._std), -self._mean / self._std
         for slot, image, (height, width) in zip(batch, images, sizes, strict=True):
-            pixels = image.to(self.device, non_blocking=True).to(batch.dtype)[None].permute(0, 3, 1, 2)
+            pixels = self._send(image).to(batch.dtype)[None].permute(0, 3, 1, 2)
             resized = functional.interpolate(pixels, (height, width), mode="bilinear")[0].permute(1, 2, 0)
             torch.addcmul(shift, resized, gain, out=slot[:height, :width])
         return batch.permute(0, 3, 1, 2), sizes
 
-    def _rescale(self, boxes: Tensor, before: tuple[int, ...], after: tuple[int, ...]) -> Tensor:
-        ratios = torch.tensor([after[1] / before[1], after[0] / before[0]] * 2, device=boxes.device)
-        return (boxes * ratios).to(self.device, non_blocking=True)
+    def _limits(self, sizes: list[tuple[int, int]]) -> Tensor:
+        """Per image, the largest value of each corner."""
+        return self._send(torch.tensor([[width, height] * 2 for height, width in sizes], dtype=torch.float32))
+
+    def _send(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.device, non_blocking=True)
+
+
+def _rescaled(boxes: Tensor, before: tuple[int, ...], after: tuple[int, ...]) -> Tensor:
+    return boxes * torch.tensor([after[1] / before[1], after[0] / before[0]] * 2, device=boxes.device)

@@ -5,13 +5,12 @@ A bin averages 2×2 points, and each point interpolates between 2×2 cells, so a
 """
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torchvision.ops.poolers import LevelMapper
 
+from rgr_data.detector.gather import weighted_gather
 from rgr_data.detector.pyramid import Pyramid
 from rgr_data.detector.stock import ROI_BINS, SAMPLES_PER_BIN
 
@@ -27,7 +26,7 @@ def roi_align(pyramid: Pyramid, strides: tuple[int, ...], boxes: Tensor, image: 
     rows = line[:, :, None, :, None] + x.int()[:, None, :, None, :]
     weights = y_weight[:, :, None, :, None] * x_weight[:, None, :, None, :]
     table = pyramid.table
-    bins = _WeightedGather.apply(table, rows.flatten(3).flatten(0, 2), weights.flatten(3).flatten(0, 2))
+    bins = weighted_gather(table, rows.flatten(3).flatten(0, 2), weights.flatten(3).flatten(0, 2))
     return bins.view(len(boxes), ROI_BINS, ROI_BINS, table.shape[1])
 
 
@@ -46,30 +45,3 @@ def _taps(low: Tensor, high: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
     weight = torch.stack([1 - past, past], dim=2) * share[:, :, None]
     shape = (len(low), ROI_BINS, 2 * SAMPLES_PER_BIN)
     return index.view(shape), weight.view(shape)
-
-
-class _WeightedGather(torch.autograd.Function):
-    """`embedding_bag`, with a gradient that is one too: torch's own scatters row by row."""
-
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
-        weights = weights.to(table.dtype)
-        ctx.save_for_backward(rows, weights)
-        ctx.table_rows = len(table)
-        return functional.embedding_bag(rows, table, mode="sum", per_sample_weights=weights)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        rows, weights = ctx.saved_tensors
-        in_order, order = rows.flatten().sort(stable=True)
-        starts = torch.searchsorted(
-            in_order, torch.arange(ctx.table_rows, dtype=rows.dtype, device=rows.device)
-        )
-        table_gradient = functional.embedding_bag(
-            order // rows.shape[1],
-            gradient.contiguous(),
-            starts,
-            mode="sum",
-            per_sample_weights=weights.flatten()[order],
-        )
-        return table_gradient, None, None

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.rpn import RegionProposalNetwork
-from torchvision.ops import batched_nms, clip_boxes_to_image, remove_small_boxes
+from torchvision.ops import batched_nms
 
-from rgr_data.detector.convolution import convolve
+from rgr_data.detector.convolution import Convolution
 from rgr_data.detector.pyramid import Pyramid
 from rgr_data.detector.samples import SampleLosses, Samples, Target, draw_samples
 
@@ -28,6 +28,7 @@ class SparseRPN(nn.Module):
         self.min_size = stock.min_size
         self.proposals = stock._post_nms_top_n
         self.per_cell: int = stock.head.cls_logits.out_channels
+        self._hidden = Convolution(stock.head.conv[0][0], relu=True)
         self._anchors: dict[tuple[object, ...], Tensor] = {}
 
     def anchors(self, images: Tensor, pyramid: Pyramid) -> Tensor:
@@ -40,26 +41,27 @@ class SparseRPN(nn.Module):
         return self._anchors[key]
 
     @torch.no_grad()
-    def propose(self, pyramid: Pyramid, anchors: Tensor, sizes: list[tuple[int, int]]) -> list[Tensor]:
-        """Each image's best boxes. Only the best anchors of each level are decoded."""
-        limit = self.proposals["training" if self.training else "testing"]
-        parts = []
-        for level, level_anchors in enumerate(anchors.split(self._anchor_counts(pyramid))):
-            logits, deltas = self._read_out(
-                convolve(pyramid.levels[level], self.head.conv[0][0]).relu_().permute(0, 2, 3, 1)
-            )
-            logits, best = logits.flatten(1).topk(min(limit, len(level_anchors)))
-            deltas = deltas.reshape(len(sizes), -1, 4).take_along_dim(best[:, :, None], dim=1)
-            boxes = self.coder.decode_single(deltas.flatten(0, 1), level_anchors[best.flatten()])
-            parts.append((boxes.view(len(sizes), -1, 4), logits.sigmoid(), torch.full_like(best, level)))
-        columns = (torch.cat(column, dim=1) for column in zip(*parts, strict=True))
-        proposals = []
-        for boxes, scores, levels, size in zip(*columns, sizes, strict=True):
-            boxes = clip_boxes_to_image(boxes, size)
-            sound = remove_small_boxes(boxes, self.min_size)
-            kept = batched_nms(boxes[sound], scores[sound], levels[sound], self.nms_threshold)
-            proposals.append(boxes[sound[kept[:limit]]])
-        return proposals
+    def propose(self, pyramid: Pyramid, anchors: Tensor, limits: Tensor) -> Tensor:
+        """Each image's best boxes, padded with NaN: (images, proposals, 4). They end at its `limits`."""
+        count = self.proposals["training" if self.training else "testing"]
+        levels = zip(pyramid.levels, anchors.split(self._anchor_counts(pyramid)), strict=True)
+        parts = [self._survivors(level, level_anchors, limits, count) for level, level_anchors in levels]
+        boxes, logits = (torch.cat(column, dim=1) for column in zip(*parts, strict=True))
+        logits, best = logits.topk(min(count, logits.shape[1]))
+        boxes = boxes.take_along_dim(best[:, :, None], dim=1)
+        return boxes.masked_fill(logits.isneginf()[:, :, None], torch.nan)
+
+    def _survivors(self, level: Tensor, anchors: Tensor, limits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """One level's best boxes and their logits, which are -inf where NMS drops them."""
+        logits, deltas = self._read_out(self._hidden(level).permute(0, 2, 3, 1))
+        logits, best = logits.flatten(1).topk(min(count, len(anchors)))
+        deltas = deltas.reshape(len(level), -1, 4).take_along_dim(best[:, :, None], dim=1)
+        boxes = self.coder.decode_single(deltas.flatten(0, 1), anchors[best.flatten()]).view_as(deltas)
+        boxes = boxes.clamp(min=0).minimum(limits[:, None])
+        logits = logits.where((boxes[..., 2:] - boxes[..., :2]).amin(dim=2) >= self.min_size, -torch.inf)
+        image = torch.arange(len(level), device=level.device).repeat_interleave(best.shape[1])
+        kept = batched_nms(boxes.flatten(0, 1), logits.flatten(), image, self.nms_threshold)
+        return boxes, torch.full_like(logits, -torch.inf).put_(kept, logits.take(kept))
 
     def losses(self, pyramid: Pyramid, anchors: Tensor, targets: list[Target]) -> SampleLosses:
         samples = draw_samples([anchors] * len(targets), targets, self.matcher, self.sampler)

@@ -1,4 +1,7 @@
-"""The anchors and regions that enter the loss, and their unreduced losses."""
+"""The anchors and regions that enter the loss, and their unreduced losses.
+
+No shape here depends on a tensor's values until the whole batch is sampled, so a GPU waits once per batch.
+"""
 
 from typing import NamedTuple
 
@@ -9,6 +12,7 @@ from torchvision.models.detection._utils import BalancedPositiveNegativeSampler,
 from torchvision.ops import box_iou
 
 BACKGROUND = -1
+IGNORED = -2
 
 
 class Target(NamedTuple):
@@ -52,19 +56,40 @@ def draw_samples(
     matcher: Matcher,
     sampler: BalancedPositiveNegativeSampler,
 ) -> Samples:
-    """Match and sample each image's candidates, drawing the random numbers that torchvision would."""
+    """Match and sample each image's candidates by torchvision's rules. One with NaN corners is padding."""
     parts = []
     for image, (corners, target) in enumerate(zip(candidates, targets, strict=True)):
-        if len(target.boxes):
-            matches = matcher(box_iou(target.boxes, corners))
-        else:
-            matches = torch.full((len(corners),), BACKGROUND, device=corners.device)
-        # The matcher says -2 for "ignore" and -1 for background; the sampler wants -1, 0, and 1 for objects.
-        (positive,), (negative,) = sampler([(matches + 1).clamp(max=1)])
-        index = (positive | negative).nonzero()[:, 0]
-        box, corners = matches[index], corners[index]
+        matches = match(corners, target.boxes, matcher)
+        index, drawn = choose(matches, sampler)
+        box, corners = matches[index].clamp(min=BACKGROUND), corners[index]
         # Index -1 reads the row that is appended here.
         label = functional.pad(target.labels, (0, 1))[box]
         goal = torch.where(label[:, None] > 0, functional.pad(target.boxes, (0, 0, 0, 1))[box], corners)
-        parts.append((torch.full_like(index, image), index, box, label, corners, goal))
-    return Samples(*(torch.cat(column) for column in zip(*parts, strict=True)))
+        parts.append((drawn, torch.full_like(index, image), index, box, label, corners, goal))
+    drawn, *columns = (torch.cat(column) for column in zip(*parts, strict=True))
+    rows = drawn.nonzero()[:, 0]
+    return Samples(*(column[rows] for column in columns))
+
+
+def match(corners: Tensor, boxes: Tensor, rules: Matcher) -> Tensor:
+    """Per candidate, the position of its box, or `BACKGROUND` or `IGNORED`."""
+    # The row of zeros stands for the background where there is no box.
+    overlaps = functional.pad(box_iou(boxes, corners), (0, 0, 0, 1))
+    best, box = overlaps.max(dim=0)
+    positive = best >= rules.high_threshold
+    if rules.allow_low_quality_matches:
+        positive |= (overlaps[:-1] == overlaps[:-1].amax(dim=1, keepdim=True)).any(dim=0)
+    negative = (best < rules.low_threshold) & ~corners[:, 0].isnan()
+    return torch.where(positive, box, torch.where(negative, BACKGROUND, IGNORED))
+
+
+def choose(matches: Tensor, rules: BalancedPositiveNegativeSampler) -> tuple[Tensor, Tensor]:
+    """Random positives up to their share, and negatives for the rest: positions, and which of them count."""
+    lots = torch.rand(len(matches), device=matches.device)
+    count = min(rules.batch_size_per_image, len(matches))
+    share = min(int(rules.batch_size_per_image * rules.positive_fraction), count)
+    ranks = torch.where(matches == BACKGROUND, lots, -1)
+    winners, positives = torch.where(matches >= 0, lots, -1).topk(share)
+    ranks[positives] = torch.where(winners >= 0, winners + 1, ranks[positives])
+    ranks, index = ranks.topk(count)
+    return index, ranks >= 0

@@ -1,9 +1,11 @@
 """The fast detector against stock torchvision, on the same weights and the same random samples."""
 
+import copy
 from dataclasses import replace
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from rgr_data import Architecture, Detector, Target, random_checkpoint
 from tests.samples import stock_for_training
@@ -11,7 +13,7 @@ from tests.samples import stock_for_training
 SMALL = {"min_size": 96, "max_size": 160, "pyramid_channels": 16, "head_width": 32, "roi_samples": 32}
 ARCHITECTURES = {
     "bottleneck": Architecture(
-        **SMALL | {"pyramid_channels": 128}, anchor_samples=64, train_proposals=50, test_proposals=30
+        **SMALL | {"pyramid_channels": 256}, anchor_samples=64, train_proposals=50, test_proposals=30
     ),
     "basic": Architecture(
         **SMALL,
@@ -76,7 +78,7 @@ def test_losses_and_gradients_equal_torchvisions(checkpoint, case, dtype, tolera
     images, targets = batch(case)
     targets = [target._replace(boxes=target.boxes.to(dtype)) for target in targets]
     stock, ours = (
-        stock_for_training(checkpoint).to(dtype),
+        stock_for_training(checkpoint, targets).to(dtype),
         Detector(checkpoint, "fp32", CPU).train().to(dtype),
     )
     torch.manual_seed(0)
@@ -117,6 +119,44 @@ def test_each_sample_names_its_image_and_box(checkpoint):
         assert set(samples.box[samples.image == 1].tolist()) <= {-1, 0, 1}
         assert (samples.regression[samples.box < 0] == 0).all()
     assert {0, 1} <= set(losses.anchors.box.tolist())
+
+
+class Waits(TorchDispatchMode):
+    """Counts the operators for whose result a GPU makes the host wait."""
+
+    count = 0
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        name = operator.overloadpacket.__name__
+        indices = args[1] if name in ("index", "index_put", "index_put_") else []
+        masked = any(index is not None and index.dtype == torch.bool for index in indices)
+        self.count += masked or name in ("nonzero", "_local_scalar_dense", "nms", "masked_select", "_unique2")
+        return operator(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_the_host_waits_as_often_for_three_images_as_for_one(checkpoint, training):
+    images, targets = (part[:1] for part in batch("odd sizes"))
+    detector, counts = Detector(checkpoint, "fp32", CPU).train(training), []
+    for size in (1, 3):
+        with Waits() as waits:
+            detector(images * size, targets * size) if training else detector.detect(images * size)
+        counts.append(waits.count)
+    assert counts[0] == counts[1] > 0
+
+
+def test_detection_follows_the_weights_through_training_and_loading(checkpoint):
+    images, targets = batch("odd sizes")
+    detector = Detector(checkpoint, "fp32", CPU)
+    before, state = detector.detect(images), copy.deepcopy(detector.state_dict())
+    optimizer = torch.optim.SGD(detector.parameters(), 0.01, fused=True)
+    sum(named_losses(detector.train()(images, targets)).values()).backward()
+    optimizer.step()
+    fresh = Detector(replace(checkpoint, state=detector.stock_state()), "fp32", CPU)
+    torch.testing.assert_close(detector.eval().detect(images), fresh.detect(images), rtol=0, atol=0)
+    assert not torch.equal(fresh.detect(images)[0].scores, before[0].scores)
+    detector.load_state_dict(state)
+    torch.testing.assert_close(detector.detect(images), before, rtol=0, atol=0)
 
 
 def test_the_saved_state_is_the_loaded_state(checkpoint):

@@ -38,7 +38,7 @@ def test_each_sample_is_weighted_by_its_image_and_divided_by_the_plain_count():
 
 
 def test_with_all_weights_at_one_it_is_torchvisions_loss():
-    stock = stock_for_training(CHECKPOINT)
+    stock = stock_for_training(CHECKPOINT, TARGETS)
     torch.manual_seed(0)
     expected = sum(stock([i.permute(2, 0, 1) / 255 for i in IMAGES], [t._asdict() for t in TARGETS]).values())
     found, _ = loss_and_gradients(IMAGES, MIXED, LossWeights(rpn=1, cls=1, reg=1))
