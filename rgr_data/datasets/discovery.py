@@ -76,7 +76,18 @@ def _find(split: str, names: Iterable[str]) -> str | None:
     return split if split in matches else matches[0] if len(matches) == 1 else None
 
 
+def is_dataset(path: Path) -> bool:
+    """Whether `path` is a JSON file, or a folder with label files where a dataset has them."""
+    return bool(_any_readers(path)) if path.is_dir() else path.suffix.lower() == ".json"
+
+
 def _readers(path: Path) -> Readers:
+    if readers := _any_readers(path):
+        return readers
+    raise InputError(f"{path} is not a dataset: it has neither VOC's XML files nor a COCO JSON file.")
+
+
+def _any_readers(path: Path) -> Readers:
     if path.is_file():
         return {split_name(path): partial(read_coco, path)}
     if not path.is_dir():
@@ -91,9 +102,7 @@ def _readers(path: Path) -> Readers:
                 f"{path} holds {listing(year.name for year in years)}. Give one of these folders."
             )
         return _readers(years[0])
-    if readers := _voc_readers(path) or _subfolder_readers(path) or _coco_readers(path):
-        return readers
-    raise InputError(f"{path} is not a dataset: it has neither VOC's XML files nor a COCO JSON file.")
+    return _voc_readers(path) or _subfolder_readers(path) or _coco_readers(path)
 
 
 def _child(folder: Path, *names: str) -> Path | None:

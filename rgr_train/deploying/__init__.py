@@ -1,0 +1,1 @@
+"""What a finished detector goes through before it ships."""
