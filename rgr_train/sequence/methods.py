@@ -19,6 +19,7 @@ from rgr_data import (
     Names,
     Step,
     Workdir,
+    classes_not_in,
     concatenate,
     export_step,
     open_detector,
@@ -27,6 +28,7 @@ from rgr_data import (
     seconds_per_image,
     write_json,
 )
+from rgr_train.deploying.drift import drift_step
 from rgr_train.metrics.summary import measure, task_groups
 from rgr_train.sequence.curriculum import Curriculum
 from rgr_train.sequence.graph import Node
@@ -109,6 +111,24 @@ class Methods:
         title = f"Evaluate {method} after task {task + 1}" if task else "Evaluate the base detector"
         inputs = (self.detector(method, task),)
         return self._node(title, make, inputs, lambda: self._detection_cost(len(truth)), METRICS_FILE)
+
+    def drift(self, method: Method) -> Node | None:
+        """Stands in for the AP of old classes without test labels. joint has no earlier detector."""
+        curriculum = self.curriculum
+        labelled = curriculum.test_data(self.last).classes_with_boxes
+        if method == "joint" or not self.last or not classes_not_in(curriculum.tasks[0], labelled):
+            return None
+
+        def make(*paths: Path) -> Step:
+            old, new = (open_detector(path, self.workdir) for path in paths)
+            return drift_step(curriculum.test, old, new, self.settings, self.workdir)
+
+        return self._node(
+            f"Measure {method}'s drift",
+            make,
+            (self.detector(method, 0), self.detector(method, self.last)),
+            lambda: self._detection_cost(len(curriculum.test)),
+        )
 
     def _real(self, task: int) -> Node:
         return self._node(

@@ -6,6 +6,8 @@ from pathlib import Path
 import msgspec
 
 from rgr_data import ClassSummary, Step, copy_file, read_json, read_summaries, write_json
+from rgr_train.deploying.agreement import Agreement
+from rgr_train.deploying.drift import SHEET_FILE, read_agreement
 from rgr_train.metrics.summary import Metrics
 from rgr_train.sequence.graph import Node, path_of
 from rgr_train.sequence.methods import METRICS_FILE, Methods
@@ -30,6 +32,9 @@ class MethodResult:
     """Holds model.pth, metrics.json and settings.json."""
     metrics: Metrics
     tasks: list[TaskResult]
+    drift: Agreement | None
+    """With the first detector, where an old class has no test labels."""
+    drift_sheet: Path | None
 
 
 class Outcome:
@@ -40,12 +45,14 @@ class Outcome:
         self._parts = {
             task: (methods.replay(method, task), methods.evaluation(method, task)) for task in tasks
         }
-        figures = [node for nodes in self._parts.values() for node in nodes if node]
+        self._drift = methods.drift(method)
+        figures = [node for nodes in (*self._parts.values(), [self._drift]) for node in nodes if node]
         self.node = Node(f"Save {method}", self._step, (*figures, methods.detector(method, methods.last)))
 
     def result(self) -> MethodResult:
         folder = self.node.step.folder
-        return MethodResult(self._method, folder, _read_metrics(folder / METRICS_FILE), self._tasks())
+        metrics, sheet = _read_metrics(folder / METRICS_FILE), folder / SHEET_FILE if self._drift else None
+        return MethodResult(self._method, folder, metrics, self._tasks(), self._agreement(), sheet)
 
     def _step(self, *paths: Path) -> Step:
         model = paths[-1]
@@ -55,12 +62,18 @@ class Outcome:
             copy_file(model, folder / MODEL_FILE)
             tasks = self._tasks()
             final = msgspec.to_builtins(tasks[-1].metrics)
-            write_json(folder / METRICS_FILE, {"method": self._method, **final, "tasks": tasks})
+            figures = {"method": self._method, **final, "tasks": tasks, "drift": self._agreement()}
+            write_json(folder / METRICS_FILE, figures)
+            if self._drift:
+                copy_file(path_of(self._drift) / SHEET_FILE, folder / SHEET_FILE)
             write_json(folder / "settings.json", self._methods.settings.model_dump(mode="json"))
 
         # The paths are named after their inputs, so together they name the run.
         steps = [path.relative_to(workdir.root).as_posix() for path in paths]
         return Step(workdir.place("runs", self._method, steps), build)
+
+    def _agreement(self) -> Agreement | None:
+        return read_agreement(path_of(self._drift)) if self._drift else None
 
     def _tasks(self) -> list[TaskResult]:
         return [
