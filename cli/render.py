@@ -14,7 +14,20 @@ from .console import out
 
 if TYPE_CHECKING:
     from rgr_data import ClassSummary, ExportResult, ReplayResult
-    from rgr_train import DemoResult, FitResult, MethodResult, Metrics, PlannedStep, Scores
+    from rgr_train import (
+        Agreement,
+        ClassAgreement,
+        DemoResult,
+        DriftResult,
+        FitResult,
+        Gate,
+        InitResult,
+        MethodResult,
+        Metrics,
+        PlannedStep,
+        PredictResult,
+        Scores,
+    )
 
 T = TypeVar("T")
 
@@ -43,8 +56,7 @@ def replay(result: "ReplayResult") -> None:
 
 def fit(result: "FitResult") -> None:
     _line(f"Trained on {result.real_images} real and {result.synthetic_images} synthetic images.")
-    for number, task in enumerate(result.tasks, 1):
-        _line(f"Task {number}: {', '.join(task)}")
+    _tasks(result.tasks)
     _line(f"Wrote {result.checkpoint}")
 
 
@@ -67,25 +79,53 @@ def runs(results: "list[MethodResult]") -> None:
             if short := [row for row in task.replay if row.kept < row.quota]:
                 _line(f"Classes short of their quota in {result.method}'s replay for task {task.number}:")
                 _funnel(short)
+        if result.drift:
+            _line(f"What {result.method} keeps of the first detector's boxes:")
+            _agreement(result.drift)
+            _line(f"The worst cases are in {result.drift_sheet}")
+    drifts = any(result.drift for result in results)
     rows = []
     for result in results:
         groups, overall = result.metrics.groups, result.metrics
         maps = [groups[name].voc07_map if name in groups else None for name in ("old", "new", "all")]
-        rows.append(
-            [
-                result.method,
-                *map(_figure, (*maps, overall.voc_area_map, overall.coco_ap, overall.objectness_ap)),
-            ]
-        )
-    _table(["method", "old", "new", "all", "VOC area", "COCO AP", "objectness"], rows)
+        figures = map(_figure, (*maps, overall.voc_area_map, overall.coco_ap, overall.objectness_ap))
+        agreement = _percent(result.drift.agreement if result.drift else None)
+        rows.append([result.method, *figures, *[agreement] * drifts])
+    _table(
+        ["method", "old", "new", "all", "VOC area", "COCO AP", "objectness", *["agreement"] * drifts], rows
+    )
     _line(f"old, new and all are 11-point mAP at IoU 0.5, on {results[0].metrics.images} test images.")
     if "old" in (groups := results[0].metrics.groups) and not groups["old"].objects:
         _line(
-            "Forgetting was not measured, and 'all' leaves the old classes out. If the test images label "
+            "The old classes have no AP, and 'all' leaves them out. If the test images label "
             "every object of theirs, add --set old_labels_complete=true."
         )
+    if drifts:
+        _line("agreement is the mean of the old classes that were measured above. It is not an AP.")
+    if any(result.drift and result.drift.unmeasured for result in results):
+        _line("For the unmeasured classes, give `rgr-train drift` more images. They need no labels.")
     for result in results:
         _line(f"{result.method}: {result.folder}")
+
+
+def prediction(result: "PredictResult") -> None:
+    _table(["class", "boxes"], ([name, count] for name, count in result.boxes.items() if count))
+    _line(f"Wrote the boxes of {result.images} images to {result.results}")
+    _line(f"The file and class of each id are in {result.index}")
+    if result.pictures:
+        _line(f"The pictures are in {result.pictures}")
+
+
+def drift(result: "DriftResult") -> None:
+    _agreement(result)
+    _line(f"The worst cases are in {result.sheet}")
+    if result.gate:
+        _gate(result.gate)
+
+
+def init(result: "InitResult") -> None:
+    _tasks(result.tasks)
+    _line(f"Wrote {result.config}. Look it over, then try `rgr-train run --dry-run`.")
 
 
 def plan(steps: "list[PlannedStep]") -> None:
@@ -104,6 +144,42 @@ def plan(steps: "list[PlannedStep]") -> None:
 def demo(result: "DemoResult") -> None:
     runs(result.results)
     _line(f"The settings are in {result.config}")
+
+
+def _tasks(tasks: Sequence[Sequence[str]]) -> None:
+    for number, task in enumerate(tasks, 1):
+        _line(f"Task {number}: {', '.join(task)}")
+
+
+def _agreement(result: "Agreement") -> None:
+    def renamed(row: "ClassAgreement") -> str:
+        return rgr_data.listing((f"{count} {name}" for name, count in row.renamed.items()), 3)
+
+    classes = result.per_class
+    rows = (
+        [name, row.boxes, _percent(row.agreement), row.kept, row.faded, row.lost, row.added, renamed(row)]
+        for name, row in classes.items()
+        if row.boxes or row.added
+    )
+    _table(["class", "boxes", "agreement", "kept", "faded", "lost", "added", "renamed"], rows, text_last=True)
+    _line(
+        f"This is agreement, not accuracy: the share kept of the old detector's boxes that score "
+        f"{result.score:g} or more, on {result.images} images."
+    )
+    if result.unmeasured:
+        _line(f"Unmeasured, with under {result.min_boxes} boxes: {rgr_data.listing(result.unmeasured, 20)}.")
+    if mistaken := sum(row.mistaken for row in classes.values()):
+        _line(f"{mistaken} more boxes do not count: they lie on labelled objects of classes that it lacks.")
+
+
+def _gate(gate: "Gate") -> None:
+    if gate.below:
+        _line(f"Under {gate.fail_under:g}%: {', '.join(gate.below)}.")
+    if gate.unmeasured:
+        _line(f"Not waived: {', '.join(gate.unmeasured)}. Add images of these, or name them with --waive.")
+    if gate.waived:
+        _line(f"Waived: {', '.join(gate.waived)}.")
+    _line(f"The gate at {gate.fail_under:g}% {'passed' if gate.passed else 'failed'}.")
 
 
 def _funnel(classes: "Sequence[ClassSummary]") -> None:
@@ -125,6 +201,10 @@ def _figures(scores: "Scores") -> list[str]:
 
 def _figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.1f}"
+
+
+def _percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1f}%"
 
 
 def _line(text: str) -> None:

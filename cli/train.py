@@ -9,10 +9,17 @@ import rgr_train
 from rgr_data import InputError
 
 from . import options, render
-from .console import application
+from .console import FAILURE, application
 from .options import setting, settings_from
 
 app = application("Teach a Faster R-CNN new classes, and evaluate it. Reads ./rgr.toml; flags win.")
+
+Images = Annotated[
+    list[Path], typer.Argument(metavar="IMAGES", help="Image files and folders of them, or one DATASET.")
+]
+AsFiles = Annotated[
+    bool, typer.Option("--as-files", help="Take a folder's images and ignore any label files in it.")
+]
 
 
 @app.command()
@@ -107,6 +114,94 @@ def evaluate(
         allow_seen=allow_seen,
     )
     render.show(result, as_json, render.metrics)
+
+
+@app.command()
+def predict(
+    images: Images,
+    checkpoint: Annotated[Path, typer.Option(metavar="CKPT", help="The detector.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for results.json and images.json.")],
+    pictures: Annotated[
+        bool, typer.Option("--pictures", help="Also draw each image with its boxes.")
+    ] = False,
+    min_score: Annotated[
+        float | None,
+        typer.Option(metavar="S", help="Leave out weaker boxes. [default: none; in pictures, 0.5]"),
+    ] = None,
+    split: options.Split = None,
+    as_files: AsFiles = False,
+    assignments: options.Set = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a detector's boxes in COCO's results format."""
+    result = rgr_train.predict(
+        images,
+        checkpoint,
+        out,
+        settings_from({"workdir": workdir}, assignments),
+        pictures=pictures,
+        min_score=min_score,
+        split=split,
+        as_files=as_files,
+    )
+    render.show(result, as_json, render.prediction)
+
+
+@app.command()
+def drift(
+    images: Images,
+    old: Annotated[Path, typer.Option(metavar="CKPT", help="The detector in use.")],
+    new: Annotated[Path, typer.Option(metavar="CKPT", help="The detector that would replace it.")],
+    score: Annotated[float | None, setting("drift.score", "--score", "S")] = None,
+    fail_under: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Exit 1 if an old class agrees less, or is unmeasured."),
+    ] = None,
+    waive: Annotated[
+        str | None, typer.Option(metavar="SPEC", help="These classes may be unmeasured and still pass.")
+    ] = None,
+    allow_seen: Annotated[
+        bool, typer.Option("--allow-seen", help="Also use images that a detector was trained on.")
+    ] = False,
+    split: options.Split = None,
+    as_files: AsFiles = False,
+    assignments: options.Set = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Count the old detector's boxes that the new one keeps. Needs no labels."""
+    result = rgr_train.drift(
+        images,
+        old,
+        new,
+        settings_from({"drift.score": score, "workdir": workdir}, assignments),
+        fail_under=fail_under,
+        waive=waive,
+        allow_seen=allow_seen,
+        split=split,
+        as_files=as_files,
+    )
+    render.show(result, as_json, render.drift)
+    if result.gate and not result.gate.passed:
+        raise typer.Exit(FAILURE)
+
+
+@app.command()
+def init(
+    dataset: options.Dataset,
+    old: Annotated[Path | None, setting("old", "--old", "CKPT")] = None,
+    test_data: Annotated[Path | None, setting("test_data", "--test-data", "DATASET")] = None,
+    train_split: Annotated[str | None, setting("train_split", "--train-split", "S")] = None,
+    test_split: Annotated[str | None, setting("test_split", "--test-split", "S")] = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a short rgr.toml for a dataset, unless there is one."""
+    result = rgr_train.init(
+        dataset, old=old, test_data=test_data, train_split=train_split, test_split=test_split, workdir=workdir
+    )
+    render.show(result, as_json, render.init)
 
 
 @app.command()

@@ -1,28 +1,44 @@
 from .demo.run import DemoResult, demo
+from .deploying.agreement import Agreement, ClassAgreement
+from .deploying.drift import DriftResult, drift
+from .deploying.gate import Gate
+from .deploying.prediction import PredictResult, predict
+from .deploying.settings import DriftSettings
 from .errors import DivergedError
 from .evaluation import evaluate
 from .metrics.summary import Metrics, Scores, measure
 from .sequence.outcome import MethodResult
 from .sequence.run import PlannedStep, plan, run
 from .settings import LossWeights, RunSettings, TrainingSettings, TrainSettings
+from .starter import InitResult, init
 from .training.fit import FitResult, fit
 
 __all__ = [
+    "Agreement",
+    "ClassAgreement",
     "DemoResult",
     "DivergedError",
+    "DriftResult",
+    "DriftSettings",
     "FitResult",
+    "Gate",
+    "InitResult",
     "LossWeights",
     "MethodResult",
     "Metrics",
     "PlannedStep",
+    "PredictResult",
     "RunSettings",
     "Scores",
     "TrainSettings",
     "TrainingSettings",
     "demo",
+    "drift",
     "evaluate",
     "fit",
+    "init",
     "measure",
     "plan",
+    "predict",
     "run",
 ]
