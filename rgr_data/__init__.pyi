@@ -33,6 +33,9 @@ from .datasets.dataset import Dataset, Image, Origin, concatenate
 from .datasets.discovery import read_dataset, usual_splits
 from .datasets.export import export_step, write_export
 from .datasets.holdout import automatic_split, is_among, mark, marks, require_unseen
+from .datasets.inputs import read_images
+from .datasets.pictures import Outline, outlined
+from .datasets.predictions import PredictionFolder
 from .datasets.results import read_results
 from .detector.architecture import Architecture
 from .detector.checkpoint import Checkpoint
@@ -99,7 +102,9 @@ __all__ = [
     "Mask",
     "Names",
     "Origin",
+    "Outline",
     "Precision",
+    "PredictionFolder",
     "PseudoSettings",
     "Replay",
     "ReplayResult",
@@ -138,6 +143,7 @@ __all__ = [
     "merged",
     "open_detector",
     "open_source",
+    "outlined",
     "parse_assignment",
     "parse_classes",
     "prefetched",
@@ -146,6 +152,7 @@ __all__ = [
     "pseudo_label_step",
     "random_checkpoint",
     "read_dataset",
+    "read_images",
     "read_json",
     "read_pixels",
     "read_results",

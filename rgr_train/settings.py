@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from rgr_data import Architecture, ClassSpec, DataSettings, FilePath, Fraction, HubIdOrPath, Section, merged
+from rgr_train.deploying.settings import DriftSettings
 from rgr_train.presets import PRESETS
 
 Method = Literal["finetune", "pseudo", "igr", "rgr", "joint"]
@@ -106,6 +107,7 @@ class RunSettings(TrainSettings):
     """The test images label every object of `old`'s classes, so these get an AP."""
     overlap: Literal["refuse", "drop"] = "refuse"
     """Test images that are also trained on stop the run, or are left out of evaluation."""
+    drift: DriftSettings = DriftSettings()
 
     @model_validator(mode="after")
     def _one_way_to_name_tasks(self) -> Self:

@@ -35,7 +35,7 @@ def read_coco(file: Path) -> Draft:
     categories = sorted(content.categories, key=lambda category: str(category.id).zfill(32))
     images = _images(file, content.images)
     content.images.clear()
-    positions = {image.id: position for position, image in enumerate(images)}
+    positions = {str(image.id): position for position, image in enumerate(images)}
     labels = {str(category.id): position for position, category in enumerate(categories)}
     boxes = np.empty(len(content.annotations), dtype=BOX)
     for start in range(0, len(boxes), CHUNK):
@@ -45,7 +45,7 @@ def read_coco(file: Path) -> Draft:
     )
     classes = tuple(dict.fromkeys(names))
     boxes["label"] = np.array(class_positions(names, classes), dtype=np.int32)[boxes["label"]]
-    category_ids = dict(zip(labels, names, strict=True))
+    category_ids = {category.id: name for category, name in zip(categories, names, strict=True)}
     return Draft(Dataset(classes, images, boxes, str(file), category_ids.copy), partial(_record, file))
 
 
@@ -111,7 +111,7 @@ def _images(file: Path, records: list[CocoImage]) -> list[Image]:
     folder, names = _locate(file, [record.file_name.replace("\\", "/") for record in records])
     _require_unique(file, "image file", names)
     return [
-        Image(str(r.id), folder, name, round(r.width or 0), round(r.height or 0), origin=_origin(r))
+        Image(r.id, folder, name, round(r.width or 0), round(r.height or 0), origin=_origin(r))
         for r, name in zip(records, names, strict=True)
     ]
 

@@ -27,7 +27,7 @@ class Origin(msgspec.Struct, frozen=True):
 class Image(msgspec.Struct, frozen=True, gc=False):
     """One image file. Width and height are those of the upright picture."""
 
-    id: str
+    id: int | str
     """What the dataset's own files call the image: COCO's id, or the stem of VOC's XML file."""
     folder: Path
     name: str
@@ -55,7 +55,7 @@ class Dataset:
     boxes: Boxes
     name: str = "the dataset"
     """What messages call it."""
-    category_ids: Callable[[], dict[str, str]] = dict
+    category_ids: Callable[[], dict[int | str, str]] = dict
     """Gives the class that each category id of the dataset's own files stands for."""
 
     def __len__(self) -> int:

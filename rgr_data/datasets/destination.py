@@ -18,14 +18,14 @@ CHECKSUM = re.compile(rb'(?<="checksum":")[0-9a-f]+')
 DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
-def signed(labels: bytes, folder: Path) -> bytes:
+def signed(labels: bytes, folder: Path, file: str = LABELS_FILE) -> bytes:
     """`labels` with its checksum: of its text, and of the name and size of each other file in `folder`."""
-    others = {name: size for name, size in _sizes(folder).items() if name != LABELS_FILE}
+    others = {name: size for name, size in _sizes(folder).items() if name != file}
     blank = CHECKSUM.sub(BLANK_CHECKSUM.encode(), labels, count=1)
     return CHECKSUM.sub(content_key(bytes_key(blank), others).encode(), labels, count=1)
 
 
-def require_replaceable(out: Path, inputs: Iterable[Image] = ()) -> None:
+def require_replaceable(out: Path, inputs: Iterable[Image] = (), file: str = LABELS_FILE) -> None:
     """Refuse an `out` that is neither empty nor an untouched export, or that the inputs are read from."""
     if blocker := next((path for path in (out, *out.absolute().parents) if path.is_file()), None):
         raise InputError(f"Cannot export to {out}: {blocker} is a file, and an export is a folder.")
@@ -33,9 +33,9 @@ def require_replaceable(out: Path, inputs: Iterable[Image] = ()) -> None:
         raise InputError(f"An export cannot replace the current folder, {out}. Name a folder inside it.")
     if any(folder.resolve().is_relative_to(out.resolve()) for folder in {image.folder for image in inputs}):
         raise InputError(f"{out} holds the dataset that is being read. Write to another folder.")
-    labels = (out / LABELS_FILE).read_bytes() if (out / LABELS_FILE).is_file() else b""
+    labels = (out / file).read_bytes() if (out / file).is_file() else b""
     if CHECKSUM.search(labels):
-        if signed(labels, out) != labels:
+        if signed(labels, out, file) != labels:
             raise InputError(
                 f"The export {out} was edited after RGR wrote it. Delete it, or use another folder."
             )

@@ -73,13 +73,13 @@ def read_voc(annotations: Path, pictures: Path, image_list: Path | None) -> Draf
     )
 
 
-def _category_ids(annotations: Path) -> dict[str, str]:
+def _category_ids(annotations: Path) -> dict[int | str, str]:
     """VOC has no ids. Ours count the classes of all splits alphabetically, so they are the same in each."""
     roots = (_parse(annotations / name) for name in list_files(annotations, (".xml",)))
     names = {
         class_key(node.text or ""): node.text or "" for root in roots for node in root.findall("object/name")
     }
-    return {str(number): names[key].strip() for number, key in enumerate(sorted(names), 1)}
+    return {number: names[key].strip() for number, key in enumerate(sorted(names), 1)}
 
 
 def _edges(corners: Floats) -> Floats:
