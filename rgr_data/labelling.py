@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rgr_data.curation import read_curation
 from rgr_data.datasets.boxes import is_ground_truth, join_boxes
 from rgr_data.datasets.classes import classes_in, classes_not_in, parse_classes, require_classes
 from rgr_data.datasets.dataset import Dataset
@@ -58,7 +59,10 @@ def pseudo_label(
     classes: str | Sequence[str] | None = None,
     keep_old_labels: bool = False,
 ) -> ExportResult:
-    """Export a dataset, or its task `classes`, with the boxes that `old` finds added (eq. 5)."""
+    """Export a dataset, or its task `classes`, with the boxes that `old` finds added (eq. 5).
+
+    Images and pseudo-labels that were rejected in curation are left out.
+    """
     settings = settings or DataSettings()
     workdir = Workdir(settings.workdir)
     data = _read_task(dataset, split, classes, workdir)
@@ -68,20 +72,21 @@ def pseudo_label(
         require_no_old_labels(data, detector)
     labeller = Labeller(detector, settings.precision, workdir)
     labeller.announce(data)
-    labelled = add_pseudo_labels(data, labeller, settings.pseudo)
+    labelled = read_curation(workdir).applied_to(add_pseudo_labels(data, labeller, settings.pseudo))
     write_export(labelled, Path(out), _info(detector, settings))
     return _result(labelled, Path(out))
 
 
 def pseudo_label_step(data: Dataset, old: DetectorFile, settings: DataSettings, workdir: Workdir) -> Step:
     """The same as an export in the work folder."""
-    info = _info(old, settings)
+    info, curation = _info(old, settings), read_curation(workdir)
+    decisions = curation.key(image.digest for image in data.images)
 
     def build(folder: Path) -> None:
         labeller = Labeller(old, settings.precision, workdir)
-        fill_export(add_pseudo_labels(data, labeller, settings.pseudo), folder, info)
+        fill_export(curation.applied_to(add_pseudo_labels(data, labeller, settings.pseudo)), folder, info)
 
-    return Step(workdir.place("exports", "pseudo", data.key, info), build)
+    return Step(workdir.place("exports", "pseudo", data.key, info, decisions), build)
 
 
 def add_pseudo_labels(data: Dataset, old: Labeller, settings: PseudoSettings) -> Dataset:
