@@ -1,0 +1,114 @@
+"""What the App shows of each image of a dataset, worked out without FiftyOne."""
+
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rgr_data.curation import Box, Curation
+from rgr_data.datasets.boxes import Boxes, is_ground_truth, is_ignored, make_boxes
+from rgr_data.datasets.classes import Names, classes_not_in
+from rgr_data.datasets.coco_schema import LABELS_FILE, export_version
+from rgr_data.datasets.dataset import Dataset, Image, Origin
+from rgr_data.detector.file import known_detector
+from rgr_data.detector.labeller import Labeller
+from rgr_data.selection.igr import confident
+from rgr_data.settings import Precision
+from rgr_data.text import read_json
+from rgr_data.workdir.layout import Workdir
+
+log = logging.getLogger(__name__)
+
+GROUND_TRUTH = "ground_truth"
+PSEUDO = "pseudo"
+PREDICTIONS = "predictions"
+REJECTED_BOXES = "rejected_boxes"
+DETECTORS = {"old": "old_detector", "stage": "stage_detector"}
+
+# The cache goes down to 0.05, where boxes would hide the picture.
+LOWEST_SCORE = 0.3
+
+
+class Label(Box, frozen=True, gc=False):
+    score: float | None = None
+    ignored: bool = False
+
+
+class Card(msgspec.Struct):
+    image: Image
+    facts: dict[str, str | float | None]
+    labels: dict[str, list[Label]] = {}
+    """By field."""
+
+
+class _Making(msgspec.Struct):
+    precision: Precision = "auto"
+    detectors: dict[str, str | None] = {}
+
+
+class _Labels(msgspec.Struct):
+    info: Any = None
+
+
+def card_of(image: Image, verdict: str, **facts: str | float | None) -> Card:
+    origin = image.origin or Origin()
+    # As a number, a seed of 64 bits would overflow MongoDB and be rounded by the browser.
+    seed = None if origin.seed is None else str(origin.seed)
+    return Card(
+        image, {"model": origin.model, "prompt": origin.prompt, "seed": seed, "verdict": verdict, **facts}
+    )
+
+
+def dataset_cards(data: Dataset) -> list[Card]:
+    cards = [card_of(image, (image.origin and image.origin.verdict) or "kept") for image in data.images]
+    true = is_ground_truth(data.boxes)
+    _add(cards, GROUND_TRUTH, data.boxes[true], data.classes)
+    _add(cards, PSEUDO, data.boxes[~true], data.classes)
+    return cards
+
+
+def add_detectors(cards: Sequence[Card], export: Path, workdir: Workdir) -> None:
+    """Add what the export's detectors found. It names them by hash alone, so only the cache can tell."""
+    file = export / LABELS_FILE
+    info = read_json(file, _Labels, "a COCO detection file").info if file.is_file() else None
+    if not (info and export_version(info)):
+        return
+    making = msgspec.convert(info["rgr"], _Making)
+    for role, digest in making.detectors.items():
+        detector = known_detector(digest, workdir) if digest else None
+        labeller = Labeller(detector, making.precision, workdir) if detector else None
+        if labeller and (seen := [card for card in cards if labeller.has_seen(card.image)]):
+            boxes = labeller.boxes([card.image for card in seen])
+            _add(seen, DETECTORS[role], confident(boxes, LOWEST_SCORE), labeller.file.classes)
+        elif digest:
+            log.warning("The cache of %s lacks the %s detector's boxes for %s.", workdir.root, role, export)
+
+
+def add_predictions(cards: Sequence[Card], labeller: Labeller, spellings: Names) -> None:
+    """Classes are spelt as in `spellings`, because FiftyOne matches boxes by their exact names."""
+    images = Dataset((), [card.image for card in cards], make_boxes())
+    labeller.announce(images)
+    found = labeller.label(images)
+    found = found.with_classes(spellings + classes_not_in(found.classes, spellings))
+    _add(cards, PREDICTIONS, confident(found.boxes, LOWEST_SCORE), found.classes)
+
+
+def add_rejected_boxes(cards: Sequence[Card], curation: Curation) -> None:
+    """An export lacks the boxes that were rejected, and a rejection can be undone only where it shows."""
+    for card in cards:
+        for box in curation.boxes.get(card.image.digest, ()):
+            shown = (
+                label for field, labels in card.labels.items() if field != GROUND_TRUTH for label in labels
+            )
+            if not any(map(box.matches, shown)):
+                card.labels.setdefault(REJECTED_BOXES, []).append(Label(box.name, box.xyxy))
+
+
+def _add(cards: Sequence[Card], field: str, boxes: Boxes, classes: Names) -> None:
+    columns = [boxes[name].tolist() for name in ("image", "label", "xyxy", "score")]
+    for image, label, xyxy, score, ignored in zip(*columns, is_ignored(boxes).tolist(), strict=True):
+        shown = Label(classes[label], tuple(xyxy), None if math.isnan(score) else score, ignored)
+        cards[image].labels.setdefault(field, []).append(shown)
