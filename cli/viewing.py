@@ -22,9 +22,7 @@ commands = typer.Typer()
 def view(
     export: Annotated[
         Path | None,
-        typer.Argument(
-            metavar="[EXPORT]", help="An export or any other dataset. Without one: the whole pool."
-        ),
+        typer.Argument(metavar="EXPORT", help="An export or any other dataset. Without one: the whole pool."),
     ] = None,
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="CKPT", help="Show its predictions against the ground truth.")
@@ -35,7 +33,7 @@ def view(
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:
-    """Look at an export or the pool in FiftyOne, and tag what to reject."""
+    """Open an export or the pool in FiftyOne."""
     _quieten_fiftyone()
     settings = settings_from({"workdir": workdir}, None)
     with (
@@ -54,7 +52,7 @@ def view(
 
 @commands.command()
 def curate(workdir: options.Workdir = None, as_json: options.Json = False) -> None:
-    """Store your 'reject' tags, so that later exports leave those out."""
+    """Store the 'reject' tags that you set in FiftyOne."""
     _quieten_fiftyone()
     render.show(rgr_data.curate(settings_from({"workdir": workdir}, None)), as_json, _show_curation)
 
