@@ -7,13 +7,14 @@ import typer
 
 import rgr_data
 
-from . import options, render
+from . import options, render, viewing
 from .console import application
 from .options import setting, settings_from
 
 app = application(
     "Generate, filter and label the datasets of generative replay. Reads ./rgr.toml; flags win."
 )
+app.add_typer(viewing.commands)
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the export goes.")]
 OptionalOut = Annotated[

@@ -66,6 +66,7 @@ from .settings import (
     Section,
 )
 from .text import read_json
+from .viewing.commands import CurateResult, ViewResult, curate, to_fiftyone, view
 from .workdir.files import copy_file, replacing, to_json, write_json
 from .workdir.keys import content_key, derive_seed
 from .workdir.layout import Workdir
@@ -82,6 +83,7 @@ __all__ = [
     "ClassSpec",
     "ClassSummary",
     "Cost",
+    "CurateResult",
     "DataSettings",
     "Dataset",
     "Detector",
@@ -114,6 +116,7 @@ __all__ = [
     "Section",
     "Step",
     "Target",
+    "ViewResult",
     "Workdir",
     "automatic_split",
     "class_positions",
@@ -124,6 +127,7 @@ __all__ = [
     "convert",
     "copy_file",
     "covered",
+    "curate",
     "derive_seed",
     "export_step",
     "flattened",
@@ -167,10 +171,12 @@ __all__ = [
     "scs",
     "seconds_per_image",
     "show_progress",
+    "to_fiftyone",
     "to_json",
     "to_xywh",
     "track",
     "usual_splits",
+    "view",
     "write_export",
     "write_json",
 ]

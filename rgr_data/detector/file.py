@@ -49,3 +49,10 @@ def open_detector(path: Path | str, workdir: Workdir) -> DetectorFile:
         header = _Header(checkpoint.architecture.model_dump(), checkpoint.tasks, checkpoint.trained_on)
         headers.add({"header": header})
     return DetectorFile(path, digest, Architecture(**header.architecture), header.tasks, header.trained_on)
+
+
+def known_detector(digest: str, workdir: Workdir) -> DetectorFile | None:
+    """A detector from the cache alone. It has no file, so it serves only images that it has seen."""
+    if not (header := workdir.cache(f"detectors/{digest}", _Header).entries.get("header")):
+        return None
+    return DetectorFile(Path(), digest, Architecture(**header.architecture), header.tasks, header.trained_on)

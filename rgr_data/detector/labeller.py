@@ -62,6 +62,9 @@ class Labeller:
         pace = seconds_per_image(self.file.architecture, self._precision, self._workdir)
         return Cost(images * pace, images * BYTES_PER_IMAGE)
 
+    def has_seen(self, image: Image) -> bool:
+        return image.digest in self._cache.entries
+
     def _unseen(self, images: Sequence[Image]) -> list[Image]:
         return list(
             {image.digest: image for image in images if image.digest not in self._cache.entries}.values()

@@ -4,11 +4,12 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import msgspec
 
+from rgr_data.curation import Curation, read_curation
 from rgr_data.datasets.boxes import join_boxes
 from rgr_data.datasets.classes import Names, class_key, classes_in
 from rgr_data.datasets.coco_schema import SELECTION_FILE
@@ -20,6 +21,7 @@ from rgr_data.errors import InputError, listing, require_version
 from rgr_data.generation.pool import ClassPool
 from rgr_data.generation.source import ImageSource
 from rgr_data.progress import Cost, track
+from rgr_data.replay.selections import curated_folder, curation_key
 from rgr_data.replay.verdicts import Order, Verdict, select
 from rgr_data.settings import DataSettings
 from rgr_data.text import read_json
@@ -69,7 +71,11 @@ class Replay:
         orders = self._orders(cache(lambda: self._cost(orders).announce("up to about")) if announce else None)
         wanted = [(class_key(order.pool.class_name), order.pool.key, order.quota) for order in orders]
         folder = self.workdir.place("exports", "replay", sorted(wanted), self._info())
-        return Step(folder, lambda scratch: self._build(orders, scratch))
+        return Step(curated_folder(folder, self._curation), lambda scratch: self._build(orders, scratch))
+
+    @cached_property
+    def _curation(self) -> Curation:
+        return read_curation(self.workdir)
 
     def _cost(self, orders: list[Order]) -> Cost:
         missing = sum(len(order.pool.missing(range(order.limit))) for order in orders)
@@ -84,9 +90,10 @@ class Replay:
         stage = Labeller(self.stage, precision, self.workdir) if self.stage else None
         pool = partial(ClassPool, self.source, workdir=self.workdir, before_drawing=before_drawing)
         names = classes_in(self.old.classes, self.classes or self.old.classes)
-        orders = [Order(pool(name), replay.old_quota, replay, old, stage) for name in names]
+        order = partial(Order, settings=replay, curation=self._curation)
+        orders = [order(pool(name), replay.old_quota, owner=old, rival=stage) for name in names]
         if stage:
-            orders += [Order(pool(name), replay.new_quota, replay, stage, old) for name in stage.file.classes]
+            orders += [order(pool(n), replay.new_quota, owner=stage, rival=old) for n in stage.file.classes]
         return orders
 
     def _info(self) -> dict[str, object]:
@@ -118,6 +125,7 @@ class Replay:
                 listing(starved, 20),
             )
         content = {"version": SELECTION_VERSION, "classes": summaries, "images": verdicts}
+        content["curation"] = curation_key(verdicts, self._curation)
         write_json(folder / SELECTION_FILE, content, indent=0)
         fill_export(concatenate(parts), folder, self._info())
 

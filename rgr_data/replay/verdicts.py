@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from rgr_data.curation import Curation
 from rgr_data.datasets.boxes import Boxes
 from rgr_data.datasets.classes import class_positions
 from rgr_data.datasets.dataset import Image, Origin
@@ -35,6 +36,7 @@ class Verdict(msgspec.Struct, gc=False):
     iou: float | None = None
     """What eq. 4 compares with η."""
     hard: bool = False
+    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Order:
     pool: ClassPool
     quota: int
     settings: ReplaySettings
+    curation: Curation
     owner: Labeller
     rival: Labeller | None = None
 
@@ -119,8 +122,9 @@ def _judge(entries: list[Entry], order: Order) -> list[tuple[Verdict, Boxes]]:
     }
     for number, boxes in labels.items():
         verdict = verdicts[number]
-        verdict.file = images[number].name
-        verdict.reason = igr_rejection(boxes, prompted, settings.tau)
+        verdict.file, verdict.digest = images[number].name, images[number].digest
+        boxes, curated = order.curation.for_replay(verdict.digest, boxes, order.owner.file.classes, prompted)
+        labels[number], verdict.reason = boxes, curated or igr_rejection(boxes, prompted, settings.tau)
         verdict.score = min(boxes["score"][boxes["label"] == prompted].tolist(), default=None)
     if order.rival:
         kept = {number: image for number, image in images.items() if not verdicts[number].reason}

@@ -48,7 +48,7 @@ def differences(settings: RunSettings, record: ScsRecord) -> str:
         for key, value in record.choices.items()
         if own[key] != value
     ]
-    return "; ".join(changes) or "it was deleted, or its source of images has changed"
+    return "; ".join(changes) or "it was deleted, or its source of images or their curation has changed"
 
 
 def _open_choices(record: ScsRecord, settings: RunSettings) -> dict[str, object]:
