@@ -42,6 +42,7 @@ def detector(arguments):
             arguments.rounds,
         )
         for title, (set_up, size) in work.items()
+        if size
     }
 
 
@@ -96,8 +97,8 @@ def main():
     part.add_argument("--preset", default="paper", help="the training recipe")
     part.add_argument("--precision", default="auto")
     part.add_argument("--batch-size", type=int)
-    part.add_argument("--steps", type=int, default=1, help="training steps a round")
-    part.add_argument("--images", type=int, default=8, help="images labelled a round")
+    part.add_argument("--steps", type=int, default=1, help="training steps a round; 0 for none")
+    part.add_argument("--images", type=int, default=8, help="images labelled a round; 0 for none")
     part.add_argument("--tuned-batch", type=int, default=8, help="images that tuned labels at once")
     part.set_defaults(measure=detector)
     part = parts.add_parser("bulk", parents=[common], help="evaluation, reading and selection")

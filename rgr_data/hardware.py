@@ -2,9 +2,6 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import torch
 from accelerate import PartialState
@@ -15,7 +12,6 @@ from rgr_data.settings import Precision
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD = -1
 M_MMAP_MAX = -4
-M_ARENA_MAX = -8
 
 
 def processes() -> PartialState:
@@ -38,20 +34,6 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-@contextmanager
-def sharing_threads(workers: int) -> Iterator[ThreadPoolExecutor]:
-    """Workers among whom torch's threads are divided."""
-    total = torch.get_num_threads()
-    try:
-        with ThreadPoolExecutor(
-            workers, initializer=torch.set_num_threads, initargs=(total // workers,)
-        ) as pool:
-            yield pool
-    finally:
-        # The workers' number is their own, but it has also become that of every future thread.
-        torch.set_num_threads(total)
-
-
 def keep_freed_memory() -> None:
     """Have this process reuse up to 2 GB of the memory that it frees.
 
@@ -61,5 +43,4 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_ARENA_MAX, 1)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)

@@ -26,7 +26,7 @@ class Convolution:
     def __init__(self, conv: nn.Conv2d, norm: FrozenBatchNorm2d | None = None, *, relu: bool = False) -> None:
         self._conv, self._norm, self._relu = conv, norm, relu
         self._geometry: tuple[Any, ...] = conv.padding, conv.stride, conv.dilation, conv.groups
-        self._folded: dict[object, tuple[Tensor, ...]] = {}
+        self._folded: dict[object, list[Tensor]] = {}
         self._packed: dict[object, Tensor] = {}
 
     def __call__(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
@@ -63,15 +63,13 @@ class Convolution:
     def _fused(self, x: Tensor, shortcut: Tensor | None) -> Tensor:
         """One pass of oneDNN, by the operators that `torch.compile` would emit. They have no gradient."""
         key = self._conv.weight._version, x.dtype
-        if not (folded := self._folded.get(key)):
-            folded = tuple(part.detach().to(x.dtype) for part in self._fold())
-            self._folded, self._packed = {key: folded}, {}
-        weight, bias = folded
+        if key not in self._folded:
+            self._folded, self._packed = {key: [part.detach().to(x.dtype) for part in self._fold()]}, {}
+        weight, bias = self._folded[key]
         # oneDNN's best order for the weights depends on the input's shape.
-        if (packed := self._packed.get(x.shape)) is None:
-            packed = ONEDNN._reorder_convolution_weight(weight, *self._geometry, x.shape)
-            self._packed = {x.shape: packed}
-        layer = x, packed, bias, *self._geometry
+        if x.shape not in self._packed:
+            self._packed = {x.shape: ONEDNN._reorder_convolution_weight(weight, *self._geometry, x.shape)}
+        layer = x, self._packed[x.shape], bias, *self._geometry
         if shortcut is None:
             return ONEDNN._convolution_pointwise(*layer, "relu" if self._relu else "none", [], "")
         after = "relu" if self._relu else None

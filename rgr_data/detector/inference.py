@@ -8,14 +8,11 @@ import torch
 from numpy.typing import NDArray
 
 from rgr_data.datasets.dataset import Image
-from rgr_data.detector.loading import held_back, prefetched, read_pixels
+from rgr_data.detector.loading import prefetched, read_pixels
 from rgr_data.detector.model import Detector
-from rgr_data.hardware import sharing_threads
 
 # A CPU is fastest while activations fit its cache; a GPU needs more work at once.
 PIXELS_PER_BATCH = {"cpu": 200_000, "cuda": 8_000_000}
-# While one batch is in a step that uses a single core, such as NMS, the other keeps the rest busy.
-CPU_STREAMS = 2
 
 
 def detect_files(detector: Detector, images: Sequence[Image]) -> Iterator[tuple[Image, NDArray[np.float32]]]:
@@ -30,10 +27,8 @@ def detect_files(detector: Detector, images: Sequence[Image]) -> Iterator[tuple[
     for (height, width), group in by_size.items():
         count = max(1, PIXELS_PER_BATCH[detector.device.type] // (height * width))
         batches += [group[start : start + count] for start in range(0, len(group), count)]
-    pixels = prefetched(lambda image: read_pixels(image.path), batches)
-    streams = min(CPU_STREAMS if detector.device.type == "cpu" else 1, len(batches), torch.get_num_threads())
-    with sharing_threads(max(1, streams)) as threads:
-        started = (threads.submit(detector.detect, batch) for batch in pixels)
-        for batch, future in zip(batches, held_back(started, streams), strict=True):
-            for image, found in zip(batch, future.result(), strict=True):
-                yield image, torch.column_stack([found.boxes, found.scores, found.labels - 1]).numpy()
+    for batch, pixels in zip(
+        batches, prefetched(lambda image: read_pixels(image.path), batches), strict=True
+    ):
+        for image, found in zip(batch, detector.detect(pixels), strict=True):
+            yield image, torch.column_stack([found.boxes, found.scores, found.labels - 1]).numpy()

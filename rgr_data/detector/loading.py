@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,17 +31,11 @@ def prefetched(load: Callable[[A], B], batches: Iterable[Sequence[A]]) -> Iterat
     Pillow decodes without the interpreter lock, so threads do what worker processes would, and
     without a copy of the dataset each.
     """
+    pending: deque[list[Future[B]]] = deque()
     with ThreadPoolExecutor() as threads:
-        started = ([threads.submit(load, item) for item in batch] for batch in batches)
-        for futures in held_back(started, BATCHES_AHEAD):
-            yield [future.result() for future in futures]
-
-
-def held_back(items: Iterable[A], count: int) -> Iterator[A]:
-    """Each item, once `count` further ones have been made."""
-    pending: deque[A] = deque()
-    for item in items:
-        pending.append(item)
-        if len(pending) > count:
-            yield pending.popleft()
-    yield from pending
+        for batch in batches:
+            pending.append([threads.submit(load, item) for item in batch])
+            if len(pending) > BATCHES_AHEAD:
+                yield [future.result() for future in pending.popleft()]
+        while pending:
+            yield [future.result() for future in pending.popleft()]

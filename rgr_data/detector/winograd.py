@@ -38,11 +38,13 @@ def winograd_conv(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         kernels = torch.einsum("pr,oirc->poci", KERNEL.to(weight), weight).to(x.dtype).contiguous()
     # Every output row takes the first point's product once, so the bias can ride on it.
     biases = [bias.to(x.dtype)] + [None] * (WINDOW - 1)
-    products = [
-        _channels_last(conv2d(_as_map(rows[None]), _as_map(kernel[:, None]), shift, (0, 1), (1, 1)))
-        for rows, kernel, shift in zip(_spread(_channels_last(x)), kernels, biases, strict=True)
-    ]
-    return _as_map(_collect(torch.cat(products), len(x), x.shape[2]))
+    products = torch.cat(
+        [
+            _channels_last(conv2d(_as_map(rows[None]), _as_map(kernel[:, None]), shift, (0, 1), (1, 1)))
+            for rows, kernel, shift in zip(_spread(_channels_last(x)), kernels, biases, strict=True)
+        ]
+    )
+    return _as_map(_collect(products, len(x), x.shape[2]))
 
 
 def _spread(x: Tensor) -> Tensor:
