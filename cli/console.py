@@ -16,7 +16,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from typer.core import TyperGroup
 
 import rgr_data
-import rgr_train
 
 BAD_INPUT = 2
 FAILURE = 1
@@ -92,7 +91,7 @@ def _reporting() -> Iterator[None]:
     except KeyboardInterrupt:
         err.print("Interrupted. The same command carries on from what was last saved.")
         raise typer.Exit(INTERRUPTED) from None
-    except (rgr_train.DivergedError, OSError) as error:
+    except (rgr_data.DivergedError, OSError) as error:
         _fail(error, FAILURE)
     finally:
         for logger in loggers:

@@ -31,8 +31,11 @@ def generate(
     detector: Annotated[
         Path | None, typer.Option(metavar="CKPT", help="Label and filter with this detector.")
     ] = None,
-    model: Annotated[str | None, setting("generator.model", "--model", "ID_OR_DIR")] = None,
-    lora: Annotated[Path | None, setting("generator.lora", "--lora", "PATH")] = None,
+    model: options.Model = None,
+    lora: options.Lora = None,
+    prompt: Annotated[list[str] | None, setting("generator.prompt", "--prompt", "TEXT")] = None,
+    negative: Annotated[str | None, setting("generator.negative_prompt", "--negative-prompt", "TEXT")] = None,
+    varied: Annotated[bool | None, setting("generator.varied", "--varied/--plain", "")] = None,
     folder: options.Folder = None,
     per_class: Annotated[int | None, setting("replay.old_quota", "--per-class", "N")] = None,
     budget: Annotated[int | None, setting("replay.budget", "--budget", "N")] = None,
@@ -43,7 +46,12 @@ def generate(
     as_json: options.Json = False,
 ) -> None:
     """Draw images; given a detector, filter and export them (IGR)."""
-    flags = {"generator.model": model, "generator.lora": lora, "generator.folder": folder}
+    flags: dict[str, object] = {"generator.model": model, "generator.lora": lora, "generator.folder": folder}
+    flags |= {
+        "generator.prompt": prompt or None,
+        "generator.negative_prompt": negative,
+        "generator.varied": varied,
+    }
     settings = settings_from({**flags, "seed": seed, "workdir": workdir}, assignments)
     tau = options.stated("replay.tau", tau, assignments)
     result = rgr_data.generate(
@@ -70,6 +78,27 @@ def scs(
     settings = settings_from({"workdir": workdir}, assignments)
     tau = options.stated("replay.tau", tau, assignments)
     render.show(rgr_data.scs(old, new, settings, eta=eta, tau=tau, out=out), as_json, render.replay)
+
+
+@app.command()
+def finetune(
+    dataset: options.Dataset,
+    model: options.Model = None,
+    split: options.Split = None,
+    steps: Annotated[int | None, setting("lora.steps", "--steps", "N")] = None,
+    seed: options.Seed = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Put the LoRA here too.")] = None,
+    assignments: options.Set = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train a LoRA that makes the generator's images look like a dataset's.
+
+    After an interruption, the same command resumes.
+    """
+    flags = {"generator.model": model, "lora.steps": steps, "seed": seed, "workdir": workdir}
+    result = rgr_data.finetune(dataset, settings_from(flags, assignments), split=split, out=out)
+    render.show(result, as_json, render.tuning)
 
 
 @app.command("pseudo-label")

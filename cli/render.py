@@ -1,5 +1,6 @@
 """Results as tables, or as JSON."""
 
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
@@ -13,7 +14,7 @@ import rgr_data
 from .console import out
 
 if TYPE_CHECKING:
-    from rgr_data import ClassSummary, ExportResult, ReplayResult
+    from rgr_data import ClassSummary, ExportResult, ReplayResult, TuningResult
     from rgr_train import (
         Agreement,
         ClassAgreement,
@@ -48,10 +49,17 @@ def export(result: "ExportResult") -> None:
 def replay(result: "ReplayResult") -> None:
     if result.export:
         _funnel(result.classes)
-        _line(f"Exported {sum(row.kept for row in result.classes)} images to {result.export}")
+        kept = sum(row.kept for row in result.classes)
+        if kept and (evaluations := sum(row.evaluations for row in result.classes)):
+            _line(f"Each kept image cost {evaluations / kept:.0f} UNet evaluations.")
+        _line(f"Exported {kept} images to {result.export}")
     else:
         rows = ([row.name, f"{row.kept}/{row.quota}", _why_short(row)] for row in result.classes)
         _table(["class", "in the pool", "why short"], rows, text_last=True)
+
+
+def tuning(result: "TuningResult") -> None:
+    _line(f"Fine-tuned on {result.images} images. Use it with --lora {shlex.quote(str(result.lora))}")
 
 
 def fit(result: "FitResult") -> None:

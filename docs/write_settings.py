@@ -20,7 +20,7 @@ an error.
 
 
 def cell(value: object) -> str:
-    return "unset" if value in (None, ()) else f"`{json.dumps(value, default=str)}`"
+    return "unset" if value in (None, (), {}) else f"`{json.dumps(value, default=str)}`"
 
 
 def table(title: str, about: str, paper: BaseModel, light: BaseModel) -> str:

@@ -46,26 +46,29 @@ from .detector.loading import prefetched, read_pixels
 from .detector.model import Detector, Losses
 from .detector.pace import seconds_per_image
 from .detector.samples import SampleLosses, Target
-from .errors import InputError, listing
+from .errors import DivergedError, InputError, listing
 from .generation.folder import FolderSource
 from .generation.pool import ClassPool
-from .generation.source import Drawing, ImageSource
+from .generation.source import Drawing, ImageSource, within_capacity
 from .hub import hub_file
 from .labelling import ExportResult, convert, pseudo_label, pseudo_label_step, require_no_old_labels
 from .progress import Advance, Cost, show_progress, track
 from .replay.commands import ReplayResult, generate, open_source, scs
 from .replay.export import ClassSummary, Replay, read_summaries, require_disjoint
 from .replay.records import ScsRecord, recall
+from .resuming import Saves
 from .settings import (
     DataSettings,
     Fraction,
     GeneratorSettings,
+    LoraSettings,
     Precision,
     PseudoSettings,
     ReplaySettings,
     Section,
 )
 from .text import read_json
+from .tuning.command import Tuning, TuningResult, finetune, tuned_on
 from .viewing.commands import CurateResult, ViewResult, curate, to_fiftyone, view
 from .workdir.files import copy_file, replacing, to_json, write_json
 from .workdir.keys import content_key, derive_seed
@@ -88,6 +91,7 @@ __all__ = [
     "Dataset",
     "Detector",
     "DetectorFile",
+    "DivergedError",
     "Drawing",
     "ExportResult",
     "FilePath",
@@ -100,6 +104,7 @@ __all__ = [
     "ImageSource",
     "InputError",
     "Labeller",
+    "LoraSettings",
     "Losses",
     "Mask",
     "Names",
@@ -112,10 +117,13 @@ __all__ = [
     "ReplayResult",
     "ReplaySettings",
     "SampleLosses",
+    "Saves",
     "ScsRecord",
     "Section",
     "Step",
     "Target",
+    "Tuning",
+    "TuningResult",
     "ViewResult",
     "Workdir",
     "automatic_split",
@@ -130,6 +138,7 @@ __all__ = [
     "curate",
     "derive_seed",
     "export_step",
+    "finetune",
     "flattened",
     "generate",
     "hub_file",
@@ -175,8 +184,10 @@ __all__ = [
     "to_json",
     "to_xywh",
     "track",
+    "tuned_on",
     "usual_splits",
     "view",
+    "within_capacity",
     "write_export",
     "write_json",
 ]

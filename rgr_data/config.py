@@ -65,8 +65,10 @@ def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
     """Nested tables as overrides with dotted keys."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
-        inner = flattened(value) if isinstance(value, dict) else {"": value}
-        flat |= {f"{name}.{key}".rstrip("."): item for key, item in inner.items()}
+        # A class name with a dot in it would read as two keys.
+        splits = isinstance(value, dict) and value and not any("." in key for key in value)
+        inner = flattened(value) if splits else {"": value}
+        flat |= {f"{name}.{key}" if key else name: item for key, item in inner.items()}
     return flat
 
 

@@ -1,4 +1,4 @@
-"""The error that users can fix."""
+"""The errors that users can fix."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """A file, flag or setting is wrong. The message is one line that names it and the cause."""
+
+
+class DivergedError(RuntimeError):
+    """Training stopped because its loss is not finite."""
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

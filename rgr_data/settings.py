@@ -3,7 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from rgr_data.config import FilePath, HubIdOrPath
 
@@ -21,32 +31,76 @@ class Section(BaseModel):
     )
 
 
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Texts = Annotated[
+    tuple[Annotated[str, Field(pattern=r"\S")], ...], BeforeValidator(_as_list), Field(min_length=1)
+]
+
+
 class GeneratorSettings(Section):
     """Where replay images come from."""
 
     model: HubIdOrPath = "stable-diffusion-v1-5/stable-diffusion-v1-5"
     """A diffusers text-to-image pipeline: hub id or folder."""
-    lora: FilePath | None = None
-    """LoRA weights for the pipeline: a .safetensors file, or the folder that holds it."""
+    revision: str | None = None
+    """Its branch, tag or commit on the hub. Unset: main, as first downloaded."""
+    variant: str | None = None
+    """Which of its weight files to load, such as "fp16". Unset: the plain ones."""
+    lora: HubIdOrPath | None = None
+    """LoRA weights for the pipeline: a .safetensors file, the folder that holds it, or a hub id."""
     folder: FilePath | None = None
     """Take images from this folder's subfolder for each class, and run no pipeline."""
-    prompt: str = "A realistic clear photo of {a} {class}"
-    """The prompt. {class} is the readable class name and {a} its article."""
+    prompt: Texts = ("A realistic clear photo of {a} {class}",)
+    """The prompt, or several to use in turn. {class} is the readable class name and {a} its article."""
+    prompts: dict[str, Texts] = {}
+    """By class, prompts to use in place of those."""
+    names: dict[str, Texts] = {}
+    """By class, what prompts call it: a name, or several synonyms to use in turn."""
+    negative_prompt: str | None = None
+    """What images should not show."""
+    varied: bool = False
+    """Add a random viewpoint, distance and setting to each prompt."""
+    scheduler: Literal["own", "dpm", "lcm"] | None = None
+    """The pipeline's own, DPM-Solver++, or LCM for an LCM-LoRA. Unset: dpm for Stable Diffusion 1.x."""
     steps: PositiveInt | None = None
-    """Sampling steps. Unset: 20 of DPM-Solver++ for Stable Diffusion 1.x, else the pipeline's own."""
+    """Sampling steps. Unset: 20 with dpm, 4 with lcm, else the pipeline's own."""
     guidance: float | None = None
-    """Guidance scale. Unset: the pipeline's own."""
+    """Guidance scale. Unset: 1 with lcm, else the pipeline's own."""
     size: Annotated[int, Field(gt=0, multiple_of=8)] | None = None
     """Width and height of an image. Unset: the pipeline's own."""
+    precision: Precision = "auto"
+    """The pipeline's arithmetic. auto is half precision where the hardware has it."""
     batch_size: PositiveInt = 4
-    """Images sampled at once."""
+    """Images sampled at once. It is halved when a GPU runs out of memory."""
 
     @field_validator("prompt")
     @classmethod
-    def _names_the_class(cls, prompt: str) -> str:
-        if "{class}" not in prompt:
+    def _names_the_class(cls, prompts: tuple[str, ...]) -> tuple[str, ...]:
+        if not all("{class}" in prompt for prompt in prompts):
             raise ValueError("it must contain {class}")
-        return prompt
+        return prompts
+
+
+class LoraSettings(Section):
+    """How the generator is fine-tuned."""
+
+    data: FilePath | None = None
+    """A detection dataset on which `rgr-train run` fine-tunes the generator first."""
+    split: str | None = None
+    """Its split. Unset: the usual one for training."""
+    steps: PositiveInt = 2000
+    """Training steps."""
+    batch_size: PositiveInt = 4
+    """Images per step."""
+    rate: PositiveFloat = 1e-4
+    """AdamW's learning rate."""
+    rank: PositiveInt = 8
+    """The rank of the update to each attention layer."""
+    save_seconds: NonNegativeFloat = 120
+    """Seconds between the saves from which an interrupted tuning resumes."""
 
 
 class ReplaySettings(Section):
@@ -64,6 +118,8 @@ class ReplaySettings(Section):
     """The other detector's boxes count above this score."""
     hard_share: Fraction = 0.5
     """The part of a quota that goes to hard images first."""
+    min_hard_rate: Fraction = 0.05
+    """With its quota full, a class stops looking for hard images once they are rarer than this."""
     old_quota: NonNegativeInt = 200
     """Images kept per old class."""
     new_quota: NonNegativeInt = 50
@@ -94,5 +150,6 @@ class DataSettings(Section):
     precision: Precision = "auto"
     """The detector's arithmetic. auto is mixed precision where the hardware has it."""
     generator: GeneratorSettings = GeneratorSettings()
+    lora: LoraSettings = LoraSettings()
     replay: ReplaySettings = ReplaySettings()
     pseudo: PseudoSettings = PseudoSettings()

@@ -4,7 +4,6 @@ from .deploying.drift import DriftResult, drift
 from .deploying.gate import Gate
 from .deploying.prediction import PredictResult, predict
 from .deploying.settings import DriftSettings
-from .errors import DivergedError
 from .evaluation import evaluate
 from .metrics.summary import Metrics, Scores, measure
 from .sequence.outcome import MethodResult
@@ -17,7 +16,6 @@ __all__ = [
     "Agreement",
     "ClassAgreement",
     "DemoResult",
-    "DivergedError",
     "DriftResult",
     "DriftSettings",
     "FitResult",

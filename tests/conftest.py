@@ -7,8 +7,8 @@ from hypothesis import settings as hypothesis_settings
 
 import rgr_data
 import rgr_train
-from rgr_train.demo.shapes import write_close_ups, write_scenes
-from tests.samples import NEW, OLD, TINY_DETECTOR, TINY_TRAINING, build_pipeline
+from rgr_train.demo.shapes import write_scenes
+from tests.samples import NEW, OLD, TINY_DETECTOR, TINY_TRAINING, build_pipeline, write_close_ups
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None

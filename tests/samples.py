@@ -1,5 +1,6 @@
 """Small datasets, detectors and pipelines that the tests build for themselves."""
 
+import copy
 import json
 import string
 
@@ -8,6 +9,7 @@ from PIL import Image
 
 from rgr_data import Dataset, make_boxes
 from rgr_data import Image as ImageRecord
+from rgr_train.demo.shapes import SIZE, draw
 
 OLD = ("circle", "triangle")
 NEW = ("square", "star")
@@ -55,6 +57,20 @@ def save_noise(path, width=40, height=30, seed=0, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     noise(width, height, seed).save(path, **options)
     return path
+
+
+def write_close_ups(folder, classes, count, seed):
+    """`folder/<class>/` with one unlabelled shape each. One in five is of any class, as a mistake."""
+    random = np.random.default_rng(seed)
+    for name in classes:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for number in range(count):
+            shown = name if number % 5 else str(random.choice(classes))
+            side = random.uniform(20, 36)
+            left, top = random.uniform(4, SIZE - 4 - side, 2)
+            draw([(shown, (left, top, left + side, top + side))], random).save(
+                folder / name / f"{number:04}.png"
+            )
 
 
 def voc_object(name="cat", box=(11, 6, 30, 25), extra=""):
@@ -196,3 +212,23 @@ def build_pipeline():
         feature_extractor=None,
         requires_safety_checker=False,
     )
+
+
+def build_xl_pipeline():
+    """The same for Stable Diffusion XL, whose second text encoder also gives a pooled vector."""
+    from diffusers import EulerDiscreteScheduler, StableDiffusionXLPipeline, UNet2DConditionModel
+    from transformers import CLIPTextModelWithProjection
+
+    base = build_pipeline()
+    second = copy.deepcopy(base.text_encoder.config)
+    second.projection_dim = 16
+    unet = UNet2DConditionModel.from_config(
+        dict(base.unet.config, _use_default_values=[]),
+        cross_attention_dim=32,
+        addition_embed_type="text_time",
+        addition_time_embed_dim=4,
+        projection_class_embeddings_input_dim=16 + 6 * 4,
+    )
+    encoders = base.text_encoder, CLIPTextModelWithProjection(second)
+    scheduler = EulerDiscreteScheduler(steps_offset=1)
+    return StableDiffusionXLPipeline(base.vae, *encoders, base.tokenizer, base.tokenizer, unet, scheduler)

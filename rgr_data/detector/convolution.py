@@ -1,4 +1,4 @@
-"""A convolution with the frozen BatchNorm, residual sum and ReLU after it, by the fastest way for its case."""
+"""A convolution with the frozen BatchNorm, sum and ReLU after it, by the fastest way for its case."""
 
 from typing import Any
 

@@ -1,61 +1,57 @@
 """Images from any diffusers text-to-image pipeline."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rgr_data.datasets.classes import class_key
-from rgr_data.datasets.images import list_files
-from rgr_data.errors import InputError
-from rgr_data.generation.prompts import prompt_for
+from rgr_data.generation.model import find_lora, find_model
+from rgr_data.generation.prompts import Prompts
 from rgr_data.generation.source import Drawing
-from rgr_data.hub import hub_file
 from rgr_data.progress import Cost
 from rgr_data.settings import GeneratorSettings
-from rgr_data.workdir.keys import content_key, derive_seed
+from rgr_data.workdir.keys import derive_seed
 from rgr_data.workdir.layout import Workdir
 
 if TYPE_CHECKING:
     from rgr_data.generation.sampler import Sampler
 
-INDEX_FILE = "model_index.json"
-MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")
+SAMPLING = {"scheduler", "steps", "guidance", "size", "negative_prompt"}
+
+# What their model cards prescribe. Their files do not say it, and a pipeline's defaults spoil their images.
+FEW_STEP_MODELS: dict[str | None, dict[str, object]] = {
+    "stabilityai/sd-turbo": {"steps": 1, "guidance": 0.0},
+    "stabilityai/sdxl-turbo": {"steps": 1, "guidance": 0.0},
+    "latent-consistency/lcm-lora-sdv1-5": {"scheduler": "lcm"},
+    "latent-consistency/lcm-lora-sdxl": {"scheduler": "lcm"},
+}
 
 
 class DiffusionSource:
     """Knows its images' identity from files alone, and loads the pipeline only to draw new ones."""
 
     def __init__(self, settings: GeneratorSettings, seed: int, workdir: Workdir) -> None:
-        self.batch_size = settings.batch_size
-        self._settings = settings
+        prescribed = FEW_STEP_MODELS.get(settings.model, {}) | FEW_STEP_MODELS.get(settings.lora, {})
+        unset = {key: value for key, value in prescribed.items() if getattr(settings, key) is None}
+        self._settings = settings.model_copy(update=unset)
         self._seed = seed
         self._workdir = workdir
-        if settings.lora and not settings.lora.exists():
-            raise InputError(f"The LoRA {settings.lora} does not exist.")
-        self._lora = self._hash(settings.lora) if settings.lora else None
-        self._revision: str | None = None
+        self._model = find_model(settings, workdir)
         self._sampler: Sampler | None = None
         self._cost: Cost | None = None
-        model = Path(settings.model)
-        if model.exists():
-            if not (model / INDEX_FILE).is_file():
-                raise InputError(f"{model} is not a diffusers pipeline: a folder with a {INDEX_FILE}.")
-            self.name, self._model = model.name, self._hash(model)
-        else:
-            advice = (
-                "Check the name, log in with `hf auth login` if it is gated, or give a folder as --model."
-            )
-            # The hub's cache keeps each file in a folder named after its commit.
-            self._revision = hub_file(settings.model, INDEX_FILE, advice).parent.name
-            self.name, self._model = settings.model, f"{settings.model}@{self._revision}"
+        self.name = self._model.name
+        self.batch_size = settings.batch_size
 
     def identity(self, class_name: str) -> object:
+        prompts = Prompts.of(class_name, self._settings)
         return {
-            "model": self._model,
-            "lora": self._lora,
-            "prompt": prompt_for(class_name, self._settings.prompt),
+            "model": self._model.identity,
+            "lora": self._lora and self._workdir.digest(self._lora),
+            "prompts": prompts.texts,
+            "variations": prompts.variations,
             "seed": self._seed,
-            **self._settings.model_dump(include={"steps", "guidance", "size"}),
+            **self._settings.model_dump(include=SAMPLING),
         }
 
     def capacity(self, class_name: str) -> None:
@@ -66,24 +62,24 @@ class DiffusionSource:
         return self._cost
 
     def draw(self, class_name: str, numbers: Sequence[int]) -> Iterator[Drawing]:
-        prompt = prompt_for(class_name, self._settings.prompt)
+        prompts = Prompts.of(class_name, self._settings)
         seeds = [derive_seed(self._seed, class_key(class_name), number) for number in numbers]
-        for start in range(0, len(seeds), self.batch_size):
-            yield from self._loaded().sample(prompt, seeds[start : start + self.batch_size])
+        return self._loaded().sample(list(map(prompts.for_image, numbers, seeds)), seeds)
 
     def release(self) -> None:
         self._sampler = None
 
+    @cached_property
+    def _lora(self) -> Path | None:
+        """Looked for late, because a run may have yet to train it."""
+        return find_lora(self._settings.lora) if self._settings.lora else None
+
     def _loaded(self) -> "Sampler":
+        from rgr_data.generation.pipeline import load_pipeline
         from rgr_data.generation.sampler import Sampler
 
-        # A pipeline that has run before is on disk, and the network may be gone by now.
-        self._sampler = self._sampler or Sampler(self._settings, self._revision, offline=bool(self._cost))
+        if not self._sampler:
+            # A pipeline that has run before is on disk, and the network may be gone by now.
+            pipeline = load_pipeline(self._model, self._settings.precision, self._lora, bool(self._cost))
+            self._sampler = Sampler(pipeline, self._settings)
         return self._sampler
-
-    def _hash(self, path: Path) -> str:
-        if path.is_file():
-            return self._workdir.digest(path)
-        return content_key(
-            {name: self._workdir.digest(path / name) for name in list_files(path, MODEL_SUFFIXES)}
-        )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -36,6 +37,10 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     width: int = 0
     height: int = 0
     digest: str = ""
+    evaluations: int = 0
+
+
+Follower = Callable[[list[Entry]], object]
 
 
 class _Header(msgspec.Struct):
@@ -65,11 +70,6 @@ class ClassPool:
             )
         self._ledger = Ledger(self.folder / "entries", Entry)
 
-    def limit(self, budget: int) -> int:
-        """How many images may be tried."""
-        capacity = self.source.capacity(self.class_name)
-        return budget if capacity is None else min(budget, capacity)
-
     def missing(self, numbers: Sequence[int]) -> list[int]:
         """Those that were never drawn, or whose file was deleted."""
         present = set(os.listdir(self.folder)) if self.folder.exists() else set()
@@ -78,8 +78,11 @@ class ClassPool:
             n for n, e in zip(numbers, entries, strict=True) if not e or not (e.failure or e.file in present)
         ]
 
-    def take(self, numbers: Sequence[int], advance: Advance) -> list[Entry]:
-        drawn = self._draw(numbers, advance) if self.missing(numbers) else 0
+    def take(
+        self, numbers: Sequence[int], advance: Advance, meanwhile: Follower | None = None
+    ) -> list[Entry]:
+        """While a batch is drawn, another thread stores the one before it and passes that to `meanwhile`."""
+        drawn = self._draw(numbers, advance, meanwhile) if self.missing(numbers) else 0
         advance(len(numbers) - drawn)
         return [self._ledger.entries[str(number)] for number in numbers]
 
@@ -87,7 +90,7 @@ class ClassPool:
         name = f"{self.folder.name}/{entry.file}"
         return Image(name, self.folder.parent, name, entry.width, entry.height, entry.digest)
 
-    def _draw(self, numbers: Sequence[int], advance: Advance) -> int:
+    def _draw(self, numbers: Sequence[int], advance: Advance, meanwhile: Follower | None) -> int:
         if self._before_drawing:
             self._before_drawing()
         with locked(self.folder):
@@ -95,18 +98,29 @@ class ClassPool:
                 about = {"class": self.class_name, "model": self.source.name, "source": self._identity}
                 write_json(self._header, {"version": VERSION, **about})
             self._ledger.refresh()
-            missing = self.missing(numbers)
-            for start in range(0, len(missing), self.source.batch_size):
-                batch = missing[start : start + self.source.batch_size]
-                drawings = zip(batch, self.source.draw(self.class_name, batch), strict=True)
-                self._ledger.add({str(number): self._store(number, drawing) for number, drawing in drawings})
-                advance(len(batch))
+            missing, size = self.missing(numbers), self.source.batch_size
+            # Drawing stays in this thread, where Ctrl-C stops it at once. The other one finishes its batch.
+            with ThreadPoolExecutor(1) as thread:
+                stored = thread.submit(lambda: None)
+                for start in range(0, len(missing), size):
+                    batch, more = missing[start : start + size], start + size < len(missing)
+                    drawings = dict(zip(batch, self.source.draw(self.class_name, batch), strict=True))
+                    before, stored = stored, thread.submit(self._add, drawings, meanwhile if more else None)
+                    before.result()
+                    advance(len(batch))
+                stored.result()
         return len(missing)
+
+    def _add(self, drawings: dict[int, Drawing], then: Follower | None) -> None:
+        entries = {str(number): self._store(number, drawing) for number, drawing in drawings.items()}
+        self._ledger.add(entries)
+        if then:
+            then(list(entries.values()))
 
     def _store(self, number: int, drawing: Drawing) -> Entry:
         content = drawing.content
         original = content.name if isinstance(content, Path) else None
-        entry = Entry(number, drawing.prompt, drawing.seed, original)
+        entry = Entry(number, drawing.prompt, drawing.seed, original, evaluations=drawing.evaluations)
         if content is None:
             return msgspec.structs.replace(entry, failure=drawing.failure or "not drawn")
         path = self.folder / f"{number:06}{content.suffix.lower() if isinstance(content, Path) else '.jpg'}"

@@ -18,6 +18,8 @@ class Drawing:
     failure: str | None = None
     prompt: str | None = None
     seed: int | None = None
+    evaluations: int = 0
+    """How often the denoiser saw it."""
 
 
 class ImageSource(Protocol):
@@ -45,3 +47,9 @@ class ImageSource(Protocol):
 
     def release(self) -> None:
         """Free what `prepare` and `draw` hold: a detector is about to need the memory."""
+
+
+def within_capacity(source: ImageSource, class_name: str, count: int) -> int:
+    """`count`, or all images that the source has of the class."""
+    capacity = source.capacity(class_name)
+    return count if capacity is None else min(count, capacity)

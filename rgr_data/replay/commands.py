@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rgr_data.config import flattened, revised
-from rgr_data.datasets.classes import Names, parse_classes, require_classes
+from rgr_data.datasets.classes import Names, classes_not_in, parse_classes, require_classes
 from rgr_data.datasets.destination import require_replaceable
 from rgr_data.datasets.export import copy_export
 from rgr_data.detector.file import open_detector
@@ -16,10 +16,11 @@ from rgr_data.errors import InputError, listing
 from rgr_data.generation.diffusion import DiffusionSource
 from rgr_data.generation.folder import FolderSource
 from rgr_data.generation.pool import ClassPool
-from rgr_data.generation.source import ImageSource
+from rgr_data.generation.source import ImageSource, within_capacity
 from rgr_data.progress import track
 from rgr_data.replay.export import ClassSummary, Replay, ending, read_summaries, require_disjoint
 from rgr_data.replay.records import GenerateRecord, ScsRecord, recall, remember
+from rgr_data.replay.verdicts import DUPLICATE
 from rgr_data.settings import DataSettings
 from rgr_data.workdir.layout import Workdir
 from rgr_data.workdir.step import Step
@@ -37,6 +38,8 @@ class ReplayResult:
 def open_source(settings: DataSettings, workdir: Workdir, classes: Sequence[str]) -> ImageSource:
     """The source that the settings name, checked for `classes` without loading a model."""
     if not (folder := settings.generator.folder):
+        if unused := classes_not_in([*settings.generator.names, *settings.generator.prompts], classes):
+            log.warning("The names or prompts of %s are not used: no such class is drawn.", listing(unused))
         return DiffusionSource(settings.generator, settings.seed, workdir)
     source = FolderSource(folder, settings.seed, workdir)
     absent = [name for name in classes if not source.capacity(name)]
@@ -150,17 +153,22 @@ def _fill(source: ImageSource, names: Names, settings: DataSettings, workdir: Wo
     quota = settings.replay.old_quota
     budget = settings.replay.budget_for(quota)
     pools = {
-        pool: range(pool.limit(min(quota, budget))) for pool in (ClassPool(source, n, workdir) for n in names)
+        ClassPool(source, name, workdir): range(within_capacity(source, name, min(quota, budget)))
+        for name in names
     }
     if missing := sum(len(pool.missing(numbers)) for pool, numbers in pools.items()):
         (source.prepare() * missing).announce()
     summaries = []
     with track("Generating", sum(map(len, pools.values()))) as advance:
         for pool, numbers in pools.items():
-            failures = Counter(entry.failure for entry in pool.take(numbers, advance) if entry.failure)
+            entries = pool.take(numbers, advance)
+            failures = Counter(entry.failure for entry in entries if entry.failure)
+            digests = [entry.digest for entry in entries if not entry.failure]
+            failures += Counter({DUPLICATE: len(digests) - len(set(digests))})
             drawn = len(numbers) - failures.total()
             end = ending(len(numbers), budget) if len(numbers) < quota else None
+            cost = sum(entry.evaluations for entry in entries)
             summaries.append(
-                ClassSummary(pool.class_name, quota, len(numbers), drawn, 0, drawn, dict(failures), end)
+                ClassSummary(pool.class_name, quota, len(numbers), drawn, 0, drawn, dict(failures), end, cost)
             )
     return summaries

@@ -32,7 +32,7 @@ from rgr_data.workdir.step import Step
 log = logging.getLogger(__name__)
 
 SELECTION_VERSION = 1
-SCS_SETTINGS = {"eta", "match", "rival_score", "hard_share"}
+SCS_SETTINGS = {"eta", "match", "rival_score", "hard_share", "min_hard_rate"}
 
 
 class ClassSummary(msgspec.Struct):
@@ -47,6 +47,8 @@ class ClassSummary(msgspec.Struct):
     rejections: dict[str, int]
     ending: str | None = None
     """Why no further image was tried, if not for want of need: "budget spent" or "no more images"."""
+    evaluations: int = 0
+    """UNet evaluations for all images tried. With guidance, a step of one image takes two."""
 
 
 class _Summaries(msgspec.Struct):
@@ -160,4 +162,5 @@ def _summarise(order: Order, verdicts: Sequence[Verdict]) -> ClassSummary:
         kept=sum(verdict.verdict in ("kept", "hard") for verdict in verdicts),
         rejections=dict(rejections.most_common()),
         ending=None if len(verdicts) < order.limit else ending(order.limit, order.budget),
+        evaluations=sum(verdict.evaluations for verdict in verdicts),
     )

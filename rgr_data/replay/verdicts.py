@@ -1,6 +1,7 @@
 """Try one class's images in order until its quota is settled or its budget is spent."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -11,6 +12,7 @@ from rgr_data.datasets.classes import class_positions
 from rgr_data.datasets.dataset import Image, Origin
 from rgr_data.detector.labeller import Labeller
 from rgr_data.generation.pool import ClassPool, Entry
+from rgr_data.generation.source import within_capacity
 from rgr_data.progress import Advance
 from rgr_data.selection.igr import confident, igr_rejection
 from rgr_data.selection.quota import Quota
@@ -37,6 +39,8 @@ class Verdict(msgspec.Struct, gc=False):
     """What eq. 4 compares with η."""
     hard: bool = False
     digest: str = ""
+    evaluations: int = 0
+    """How many UNet evaluations it cost."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Order:
     @property
     def limit(self) -> int:
         """The budget, or all that the source has."""
-        return self.pool.limit(self.budget)
+        return within_capacity(self.pool.source, self.pool.class_name, self.budget)
 
 
 @dataclass(frozen=True)
@@ -71,14 +75,15 @@ class Selection:
 def select(order: Order, advance: Advance) -> Selection:
     """`advance` counts up to the order's limit, and jumps over the images that were not needed."""
     pool, limit = order.pool, order.limit
-    quota = Quota(order.quota, order.settings.hard_share if order.rival else 0)
+    quota = Quota(order.quota, order.settings.hard_share if order.rival else 0, order.settings.min_hard_rate)
     verdicts: list[Verdict] = []
     passed: dict[int, tuple[Entry, Boxes]] = {}
     seen: set[str] = set()
     taken = 0
     while quota.open_places and taken < limit:
-        count = max(quota.open_places, pool.source.batch_size)
-        entries = pool.take(range(taken, min(taken + count, limit)), advance)
+        # Whole batches that are sure to be needed, or else one: no more than a batch is ever drawn in vain.
+        count = max(1, quota.open_places // pool.source.batch_size) * pool.source.batch_size
+        entries = pool.take(range(taken, min(taken + count, limit)), advance, partial(_judge, order=order))
         taken += len(entries)
         for entry, (verdict, labels) in zip(entries, _judge(entries, order), strict=True):
             # The rest of the batch is dropped, so that verdicts do not depend on the batch size.
@@ -88,8 +93,8 @@ def select(order: Order, advance: Advance) -> Selection:
                 verdict.reason, verdict.hard = DUPLICATE, False
             seen.add(entry.digest)
             verdicts.append(verdict)
+            quota.offer(not verdict.reason, verdict.hard)
             if not verdict.reason:
-                quota.offer(entry.number, verdict.hard)
                 passed[entry.number] = entry, labels
     advance(limit - taken)
     return _settle(pool, verdicts, passed, quota.chosen())
@@ -118,7 +123,10 @@ def _judge(entries: list[Entry], order: Order) -> list[tuple[Verdict, Boxes]]:
     labels = _boxes_above(settings.score_floor, order.owner, images)
     (prompted,) = class_positions([order.pool.class_name], order.owner.file.classes)
     verdicts = {
-        entry.number: Verdict(entry.number, None, entry.original, reason=entry.failure) for entry in entries
+        entry.number: Verdict(
+            entry.number, None, entry.original, reason=entry.failure, evaluations=entry.evaluations
+        )
+        for entry in entries
     }
     for number, boxes in labels.items():
         verdict = verdicts[number]

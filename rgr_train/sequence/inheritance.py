@@ -44,9 +44,9 @@ def differences(settings: RunSettings, record: ScsRecord) -> str:
     """Why a run's replay is not the export of `record`."""
     own = flattened(settings.model_dump(mode="json"))
     changes = [
-        f"{key} is {own[key]} here and {value} there"
+        f"{key} is {own.get(key)} here and {value} there"
         for key, value in record.choices.items()
-        if own[key] != value
+        if own.get(key) != value
     ]
     return "; ".join(changes) or "it was deleted, or its source of images or their curation has changed"
 

@@ -86,8 +86,8 @@ class Methods:
         tries = sum(replayer.tries(task, method == "rgr").values())
         return self._node(
             f"Select {method}'s replay for task {task + 1}",
-            lambda *paths: replayer.step(task, *paths),
-            detectors,
+            lambda *paths: replayer.step(task, *paths[-len(detectors) :]),
+            (replayer.tuning, *detectors) if replayer.tuning else detectors,
             lambda: self._detection_cost(tries * len(detectors)),
         )
 

@@ -14,10 +14,13 @@ from rgr_data import (
     Step,
     Workdir,
     open_detector,
+    open_source,
     read_summaries,
     revised,
+    within_capacity,
 )
 from rgr_train.sequence.curriculum import Curriculum
+from rgr_train.sequence.graph import Node
 from rgr_train.sequence.inheritance import differences
 from rgr_train.settings import RunSettings
 
@@ -32,6 +35,8 @@ class Replayer:
     workdir: Workdir
     record: ScsRecord | None
     """The `scs` export that the run carries on from."""
+    tuning: Node | None
+    """The step that trains the source's LoRA."""
 
     def step(self, task: int, old: Path, stage: Path | None = None) -> Step:
         rival = open_detector(stage, self.workdir) if stage else None
@@ -54,24 +59,27 @@ class Replayer:
     def quotas(self, task: int, with_stage: bool) -> dict[str, int]:
         """Per class, how many images the task replays at most."""
         quotas = self._quotas(self._capped(task, with_stage), task, with_stage)
-        return {name: self._pool(name).limit(quota) for name, quota in quotas.items()}
+        return {name: within_capacity(self.source, name, quota) for name, quota in quotas.items()}
 
     def tries(self, task: int, with_stage: bool) -> dict[str, int]:
         """Per class, how many images it tries at most."""
         quotas = self._quotas(self._capped(task, with_stage), task, with_stage)
         return {
-            name: self._pool(name).limit(self.settings.replay.budget_for(q)) for name, q in quotas.items()
+            name: within_capacity(self.source, name, self.settings.replay.budget_for(q))
+            for name, q in quotas.items()
         }
 
     def drawing_cost(self, tries: dict[str, int]) -> Cost:
         """This loads the generator if it may be needed, and so checks it."""
-        missing = sum(len(self._pool(name).missing(range(count))) for name, count in tries.items())
-        cost = self.source.prepare() * missing if missing else Cost()
-        self.source.release()
+        if self.tuning and not self.tuning.done:
+            untuned = revised(self.settings, {"generator.lora": None})
+            source, missing = open_source(untuned, self.workdir, list(tries)), sum(tries.values())
+        else:
+            source = self.source
+            missing = sum(len(ClassPool(source, n, self.workdir).missing(range(c))) for n, c in tries.items())
+        cost = source.prepare() * missing if missing else Cost()
+        source.release()
         return cost
-
-    def _pool(self, name: str) -> ClassPool:
-        return ClassPool(self.source, name, self.workdir)
 
     def _quotas(self, settings: RunSettings, task: int, with_stage: bool) -> dict[str, int]:
         old = dict.fromkeys(self.curriculum.seen(task - 1), settings.replay.old_quota)

@@ -3,9 +3,9 @@
 import logging
 from dataclasses import dataclass
 
-from rgr_data import Cost, ImageSource, Workdir, open_source
+from rgr_data import Cost, ImageSource, Tuning, Workdir, open_source, revised
 from rgr_train.sequence.curriculum import build_curriculum
-from rgr_train.sequence.graph import in_order
+from rgr_train.sequence.graph import Node, in_order
 from rgr_train.sequence.inheritance import inherit
 from rgr_train.sequence.leaks import without_leaks
 from rgr_train.sequence.methods import REPLAYING, Methods
@@ -47,6 +47,15 @@ def plan(settings: RunSettings, source: ImageSource | None = None) -> list[Plann
     return _Run(settings, source).plan()
 
 
+def _tuning(settings: RunSettings, workdir: Workdir) -> Tuning | None:
+    if not (data := settings.lora.data):
+        return None
+    if given := settings.generator.folder or settings.generator.lora:
+        log.info("The generator is not fine-tuned on %s, because %s was given.", data, given)
+        return None
+    return Tuning(data, settings.lora.split, settings, workdir)
+
+
 class _Run:
     def __init__(self, settings: RunSettings, source: ImageSource | None) -> None:
         workdir = Workdir(settings.workdir)
@@ -56,13 +65,17 @@ class _Run:
         if curriculum.old:
             settings = settings.model_copy(update={"detector": curriculum.old.architecture})
         last = len(curriculum.tasks) - 1
+        tuning = None
         if last and set(settings.methods) & set(REPLAYING):
+            if not source and (tuning := _tuning(settings, workdir)):
+                settings = revised(settings, {"generator.lora": str(tuning.step.folder)})
             replayed = curriculum.seen(last if "rgr" in settings.methods else last - 1)
             source = source or open_source(settings, workdir, replayed)
         else:
             source = None
-        curriculum = without_leaks(curriculum, source, settings)
-        replayer = Replayer(source, curriculum, settings, workdir, record) if source else None
+        curriculum = without_leaks(curriculum, source, tuning, settings)
+        first = tuning and Node("Fine-tune the generator", lambda: tuning.step, cost=tuning.cost)
+        replayer = Replayer(source, curriculum, settings, workdir, record, first) if source else None
         self.methods = Methods(curriculum, settings, workdir, replayer)
         if not curriculum.old or "joint" in settings.methods:
             backbone_weights(settings)

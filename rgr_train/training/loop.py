@@ -1,7 +1,5 @@
 """The training loop, the same for one process and for many."""
 
-import logging
-import time
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -9,15 +7,12 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator
 
-from rgr_data import Dataset, Detector, InputError, derive_seed, prefetched, replacing, track
-from rgr_train.errors import DivergedError
+from rgr_data import Dataset, Detector, DivergedError, InputError, Saves, derive_seed, prefetched, track
 from rgr_train.settings import TrainSettings
 from rgr_train.training.batches import epoch_batches, steps_per_epoch
 from rgr_train.training.examples import Example, load_example
 from rgr_train.training.loss import sample_counts, weighted_loss
 from rgr_train.training.optimizer import build_optimizer, rate_factor, set_rate
-
-log = logging.getLogger(__name__)
 
 
 class Trainer:
@@ -42,12 +37,13 @@ class Trainer:
         recipe, seed = self.settings.training, self.settings.seed
         rank, ranks = self.accelerator.process_index, self.accelerator.num_processes
         steps = recipe.epochs * steps_per_epoch(len(data), recipe.batch_size)
-        first = self._resume(steps)
+        parts = {name: getattr(self, name) for name in ("detector", "optimizer", "scaler")}
+        saves = Saves(self.saved, recipe.save_seconds, **parts)
+        first = saves.resume(steps)
         batches = chain.from_iterable(
             epoch_batches(data, recipe.batch_size, seed, e) for e in range(recipe.epochs)
         )
         shares = (batch[rank::ranks] for batch in islice(batches, first, None))
-        saved_at = time.monotonic()
         with track("Training", steps - first) as advance:
             for step, examples in enumerate(prefetched(partial(load_example, data), shares), first):
                 # Seeding each step makes its samples the same after a resume, with no state to save.
@@ -57,9 +53,7 @@ class Trainer:
                     raise DivergedError(
                         f"The loss is not finite at step {step + 1} of {steps}. Lower the rate."
                     )
-                if time.monotonic() - saved_at >= recipe.save_seconds:
-                    self._save(step + 1)
-                    saved_at = time.monotonic()
+                saves.save_if_due(step + 1)
                 advance(1)
 
     def step(self, examples: list[Example]) -> torch.Tensor:
@@ -80,23 +74,6 @@ class Trainer:
         self.scaler.update()
         # Summed, so that all processes stop together and none saves weights that another has spoilt.
         return self.accelerator.reduce(loss.detach(), "sum")
-
-    def _save(self, step: int) -> None:
-        if self.accelerator.is_main_process:
-            state = {name: getattr(self, name).state_dict() for name in ("detector", "optimizer", "scaler")}
-            with replacing(self.saved) as scratch:
-                torch.save({"step": step, **state}, scratch)
-
-    def _resume(self, steps: int) -> int:
-        if not self.saved.exists():
-            return 0
-        state = torch.load(self.saved, map_location="cpu", weights_only=True)
-        self.detector.load_state_dict(state["detector"])
-        self.optimizer.load_state_dict(state["optimizer"])
-        if state["scaler"]:
-            self.scaler.load_state_dict(state["scaler"])
-        log.info("Resuming after step %d of %d.", state["step"], steps)
-        return state["step"]
 
 
 def _seed_sampling(seed: int, device: torch.device) -> None:

@@ -12,7 +12,11 @@ from rgr_train.demo.run import draw_demo
 def test_the_demos_folder_is_a_run_that_passes_every_check(tmp_path):
     draw_demo(tmp_path)
     titles = [step.title for step in plan(load_settings(RunSettings))]
-    assert {"Train finetune on task 2", "Train rgr on task 2"} <= set(titles)
+    assert {
+        "Generate images, as replay needs them",
+        "Train finetune on task 3",
+        "Train rgr on task 3",
+    } <= set(titles)
 
 
 def test_boxes_fit_their_shapes(shapes):

@@ -14,8 +14,8 @@ from transformers import CLIPConfig, CLIPImageProcessor
 
 from rgr_data import ClassPool, GeneratorSettings, InputError
 from rgr_data.generation.diffusion import DiffusionSource
-from rgr_data.generation.sampler import Sampler
-from tests.samples import build_pipeline
+from rgr_train.demo.run import GENERATOR
+from tests.samples import build_pipeline, build_xl_pipeline
 
 
 def source(model, workdir, seed=0, **settings):
@@ -63,21 +63,88 @@ def test_images_of_different_settings_never_pass_for_each_other(pipeline, workdi
     config = edited / "scheduler/scheduler_config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"beta_end": 0.03}))
     changes = [{}, {"seed": 1}, {"steps": 3}, {"guidance": 2}, {"size": 64}, {"prompt": "{class}"}]
+    changes += [{"scheduler": "own"}, {"negative_prompt": "blur"}, {"varied": True}, {"variant": "fp16"}]
+    changes += [{"names": {"cat": "kitten"}}, {"prompts": {"cat": "whiskers"}}]
     sources = [source(pipeline, workdir, **change) for change in changes] + [source(edited, workdir)]
     keys = [ClassPool(each, "cat", workdir).key for each in sources]
     assert len(set(keys)) == len(keys)
-    assert ClassPool(source(moved, workdir, batch_size=7), "cat", workdir).key == keys[0]
+    assert (
+        ClassPool(source(moved, workdir, batch_size=7, names={"dog": "puppy"}), "cat", workdir).key == keys[0]
+    )
 
 
-def test_only_stable_diffusion_1_gets_the_fast_scheduler(pipeline, tmp_path):
-    other = build_pipeline()
-    other.scheduler = EulerDiscreteScheduler(steps_offset=1)
-    other.save_pretrained(tmp_path / "other")
-    samplers = [
-        Sampler(GeneratorSettings(model=str(model)), None) for model in (pipeline, tmp_path / "other")
-    ]
-    found = [(type(s._pipeline.scheduler).__name__, s._options["num_inference_steps"]) for s in samplers]
-    assert found == [("DPMSolverMultistepScheduler", 20), ("EulerDiscreteScheduler", 50)]
+@pytest.mark.parametrize(
+    ("euler", "settings", "scheduler", "evaluations"),
+    [
+        (False, {}, "DPMSolverMultistepScheduler", 2 * 20),
+        (False, {"scheduler": "own"}, "PNDMScheduler", 2 * 51),
+        (False, {"scheduler": "lcm"}, "LCMScheduler", 4),
+        (True, {}, "EulerDiscreteScheduler", 2 * 50),
+        (True, {"steps": 1, "guidance": 0}, "EulerDiscreteScheduler", 1),
+    ],
+)
+def test_schedulers_and_their_steps(tmp_path, workdir, euler, settings, scheduler, evaluations):
+    made = build_pipeline()
+    if euler:
+        made.scheduler = EulerDiscreteScheduler(steps_offset=1, timestep_spacing="trailing")
+    made.save_pretrained(tmp_path / "model")
+    own = source(tmp_path / "model", workdir, **{"steps": None} | settings)
+    assert [(d.failure, d.evaluations) for d in own.draw("cat", range(2))] == [(None, evaluations)] * 2
+    assert type(own._sampler.pipeline.scheduler).__name__ == scheduler
+
+
+@pytest.mark.parametrize("negative", [None, "blurred"])
+@pytest.mark.parametrize("build", [build_pipeline, build_xl_pipeline])
+def test_each_prompt_is_encoded_once_and_gives_the_pipelines_own_image(tmp_path, workdir, build, negative):
+    made = build()
+    made.save_pretrained(tmp_path / "model")
+    settings = {"scheduler": "own", "precision": "fp32", "negative_prompt": negative, "batch_size": 2}
+    own, calls = source(tmp_path / "model", workdir, prompt=["{class}", "big {class}"], **settings), []
+    own.prepare()
+    own._sampler.pipeline.text_encoder.register_forward_hook(lambda *_: calls.append(1))
+    first = list(own.draw("cat", range(2)))
+    after_first = len(calls)
+    last = list(own.draw("cat", range(2, 6)))[-1]
+    assert len(calls) == after_first > 0
+    generator = torch.Generator().manual_seed(last.seed)
+    plain = made("big cat", negative_prompt=negative, num_inference_steps=2, generator=generator).images
+    assert (
+        np.abs(pixels([last]) - np.array(plain)).max()
+        <= 1
+        < np.abs(pixels(first[1:]) - np.array(plain)).max()
+    )
+
+
+def test_a_negative_prompt_without_guidance_is_an_error(pipeline, workdir):
+    with pytest.raises(InputError, match="no effect without guidance"):
+        source(pipeline, workdir, negative_prompt="blur", scheduler="lcm").prepare()
+
+
+def test_out_of_memory_halves_the_batch_and_loses_no_image(pipeline, workdir, caplog):
+    def limit(_, inputs):
+        if len(inputs[0]) > 2 * fits:
+            raise torch.OutOfMemoryError
+
+    own, fits = source(pipeline, workdir, batch_size=8, precision="fp32"), 3
+    expected = list(own.draw("cat", range(7)))
+    own._sampler.pipeline.unet.register_forward_pre_hook(limit)
+    assert np.abs(pixels(own.draw("cat", range(7))) - pixels(expected)).max() <= 1
+    assert "3 images at a time" in caplog.text
+    fits = 0
+    with pytest.raises(InputError, match="too little memory for one image"):
+        list(own.draw("cat", [0]))
+
+
+def test_a_slow_cpu_says_so_before_it_draws(pipeline, workdir, caplog):
+    assert source(pipeline, workdir, steps=100_000).prepare().seconds > 5
+    assert "no GPU, so an image takes about" in caplog.text
+
+
+def test_a_folder_of_half_precision_files_gets_advice_and_then_loads(tmp_path, workdir):
+    build_pipeline().to(torch.float16).save_pretrained(tmp_path / "half", variant="fp16")
+    with pytest.raises(InputError, match=r"generator\.variant = 'fp16'"):
+        source(tmp_path / "half", workdir).prepare()
+    assert next(source(tmp_path / "half", workdir, variant="fp16").draw("cat", [0])).content
 
 
 @pytest.mark.parametrize("failure", ["black", "not a number", "flagged by the safety checker"])
@@ -103,12 +170,12 @@ def test_a_lora_changes_the_images_and_one_that_loads_nothing_is_an_error(pipeli
     StableDiffusionPipeline.save_lora_weights(tmp_path / "lora", unet_lora_layers=layers)
     plain = source(pipeline, workdir)
     for path in (tmp_path / "lora", tmp_path / "lora/pytorch_lora_weights.safetensors"):
-        tuned = source(pipeline, workdir, lora=path)
+        tuned = source(pipeline, workdir, lora=str(path))
         assert tuned.identity("cat") != plain.identity("cat")
         assert np.abs(pixels(tuned.draw("cat", [0])) - pixels(plain.draw("cat", [0]))).mean() > 1
     save_file(layers, tmp_path / "unprefixed.safetensors")
     with pytest.raises(InputError, match="no weights for this pipeline"):
-        source(pipeline, workdir, lora=tmp_path / "unprefixed.safetensors").prepare()
+        source(pipeline, workdir, lora="unprefixed.safetensors").prepare()
 
 
 def test_a_model_that_cannot_be_had_gets_advice(workdir, tmp_path):
@@ -116,3 +183,5 @@ def test_a_model_that_cannot_be_had_gets_advice(workdir, tmp_path):
         source("nobody/nothing", workdir)
     with pytest.raises(InputError, match="not a diffusers pipeline"):
         source(tmp_path, workdir)
+    with pytest.raises(InputError, match=r"LoRA absent\.safetensors does not exist"):
+        source(GENERATOR, workdir, lora="absent.safetensors").identity("cat")

@@ -4,12 +4,23 @@ import json
 import logging
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from rgr_data import Cost, Drawing, InputError, Labeller, generate, open_detector, read_dataset, scs
+from rgr_data import (
+    ClassPool,
+    Cost,
+    Drawing,
+    InputError,
+    Labeller,
+    generate,
+    open_detector,
+    read_dataset,
+    scs,
+)
 from rgr_data.datasets.boxes import pairwise_iou
 from rgr_train.demo.shapes import draw
 from tests.samples import NEW, OLD
@@ -166,3 +177,51 @@ def test_the_cost_is_announced_when_the_pool_has_to_grow_and_only_then(settings,
         caplog.clear()
         generate("circle", own, detector=detectors / "old.pth", tau=tau, source=Painter())
         assert caplog.text.count("Expect up to") == announcements
+
+
+@pytest.mark.parametrize("batch_size", [1, 4, 7])
+def test_less_than_a_batch_is_drawn_in_vain(settings, detectors, batch_size):
+    painter = Painter(batch_size)
+    own = settings(replay={"tau": 0.7, "old_quota": 12, "new_quota": 3, "budget": 200, "eta": 1})
+    result = scs(detectors / "old.pth", detectors / "stage.pth", own, source=painter)
+    for row in result.classes:
+        assert (row.kept, row.hard, row.tried) == (row.quota, 0, 40)
+        assert 0 <= sum(name == row.name for name, _ in painter.drawn) - row.tried < batch_size
+
+
+def test_a_batch_is_stored_and_labelled_while_the_next_is_drawn(workdir):
+    followed = threading.Event()
+
+    class Waiting(Painter):
+        def draw(self, class_name, numbers):
+            assert not numbers[0] or followed.wait(20)
+            return super().draw(class_name, numbers)
+
+    assert (
+        len(ClassPool(Waiting(), "circle", workdir).take(range(4), lambda _: None, lambda _: followed.set()))
+        == 4
+    )
+
+
+def test_ctrl_c_while_drawing_loses_no_finished_batch(workdir):
+    class Interrupted(Painter):
+        def draw(self, class_name, numbers):
+            if numbers[0] == 4:
+                raise KeyboardInterrupt
+            return super().draw(class_name, numbers)
+
+    with pytest.raises(KeyboardInterrupt):
+        ClassPool(Interrupted(), "circle", workdir).take(range(6), lambda _: None)
+    assert ClassPool(Painter(), "circle", workdir).missing(range(6)) == [4, 5]
+
+
+def test_a_generator_that_repeats_itself_has_duplicates_rejected(settings, detectors):
+    class Stuck(Painter):
+        def draw(self, class_name, numbers):
+            return super().draw(class_name, [1] * len(numbers))
+
+    for detector in (None, detectors / "old.pth"):
+        (row,) = generate(
+            "circle", settings(), detector=detector, tau=0.7, per_class=3, budget=3, source=Stuck()
+        ).classes
+        assert (row.kept, row.rejections) == (1, {"duplicate": 2})

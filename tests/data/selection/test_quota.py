@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,10 +7,11 @@ from hypothesis import strategies as st
 from rgr_data.selection.quota import Quota
 
 
-def filled(size, share, hardness):
-    quota = Quota(size, share)
-    for number, hard in enumerate(hardness):
-        quota.offer(number, hard)
+def filled(size, share, hardness, min_hard_rate=0):
+    """None stands for an image that IGR rejected."""
+    quota = Quota(size, share, min_hard_rate)
+    for hard in hardness:
+        quota.offer(hard is not None, bool(hard))
     return quota
 
 
@@ -38,3 +41,15 @@ def test_once_no_place_is_open_more_images_change_nothing(size, share, hardness,
     early, whole = filled(size, share, hardness[:cut]), filled(size, share, hardness)
     assert len(whole.chosen()) == min(size, len(hardness))
     assert early.open_places or early.chosen() == whole.chosen()
+
+
+@pytest.mark.parametrize(("every", "tried"), [(1000, 40), (50, 40), (30, 60), (10, 100)])
+def test_the_search_for_hard_images_ends_where_they_are_too_rare(every, tried):
+    hardness = [number % every == 0 for number in range(1, 200)]
+    assert next(n for n in range(200) if not filled(20, 0.5, hardness[:n], 0.05).open_places) == tried
+
+
+@given(st.integers(0, 8), st.floats(0, 1), st.floats(0, 1), st.lists(st.none() | st.booleans(), max_size=30))
+def test_no_fewer_images_than_the_open_places_end_the_search(size, share, rate, hardness):
+    places = [filled(size, share, hardness[:cut], rate).open_places for cut in range(len(hardness) + 1)]
+    assert all(after >= before - 1 for before, after in itertools.pairwise(places))

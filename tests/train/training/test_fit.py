@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from rgr_data import Checkpoint, InputError, convert, generate, show_progress
-from rgr_train import DivergedError, fit
+from rgr_data import Checkpoint, DivergedError, InputError, convert, generate, show_progress
+from rgr_train import fit
 from tests.samples import NEW, OLD, TINY_DETECTOR, TINY_TRAINING, toml, write_text
 
 

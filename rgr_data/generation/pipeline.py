@@ -1,0 +1,55 @@
+"""Load a diffusers pipeline onto the device."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from diffusers import AutoencoderKL, AutoPipelineForText2Image, UNet2DConditionModel
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from safetensors import SafetensorError
+
+from rgr_data.errors import InputError, first_line
+from rgr_data.generation.model import ADVICE, Model
+from rgr_data.hardware import compute_dtype, default_device, keep_freed_memory
+from rgr_data.hub import hub_error
+from rgr_data.settings import Precision
+
+
+def load_pipeline(model: Model, precision: Precision, lora: Path | None = None, offline: bool = False) -> Any:
+    device = default_device()
+    dtype = compute_dtype(precision, device)
+    try:
+        pipeline = AutoPipelineForText2Image.from_pretrained(
+            model.location,
+            revision=model.commit,
+            variant=model.variant,
+            local_files_only=offline,
+            dtype=dtype,
+        )
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        raise hub_error(model.location, "weights", ADVICE, error) from error
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(
+            f"Cannot load {model.location} as a text-to-image pipeline: {first_line(error)} "
+            "If its weights are in *.fp16.* files only, set generator.variant = 'fp16'."
+        ) from error
+    if lora:
+        _load_lora(pipeline, lora)
+    pipeline.set_progress_bar_config(disable=True)
+    for part in pipeline.components.values():
+        if isinstance(part, UNet2DConditionModel | AutoencoderKL):
+            part.to(memory_format=torch.channels_last)
+    if device.type == "cpu":
+        keep_freed_memory()
+    return pipeline.to(device)
+
+
+def _load_lora(pipeline: Any, file: Path) -> None:
+    try:
+        # Offline, diffusers refuses to load without a file name.
+        pipeline.load_lora_weights(str(file.parent), weight_name=file.name)
+    except (OSError, ValueError, RuntimeError, KeyError, AttributeError, SafetensorError) as error:
+        raise InputError(f"The LoRA {file} does not fit the pipeline: {first_line(error)}") from error
+    # Where no key matches, diffusers only warns.
+    if not any(pipeline.get_list_adapters().values()):
+        raise InputError(f"The LoRA {file} has no weights for this pipeline. Save it with save_lora_weights.")

@@ -1,0 +1,43 @@
+"""The scheduler and the arguments with which a pipeline samples."""
+
+import inspect
+from typing import Any
+
+from diffusers import DPMSolverMultistepScheduler, LCMScheduler
+
+from rgr_data.errors import InputError
+from rgr_data.settings import GeneratorSettings
+
+DEFAULTS: dict[str, dict[str, float]] = {
+    "own": {},
+    "dpm": {"num_inference_steps": 20},
+    "lcm": {"num_inference_steps": 4, "guidance_scale": 1.0},
+}
+
+
+def configure(pipeline: Any, settings: GeneratorSettings) -> dict[str, Any]:
+    """Give `pipeline` its scheduler, and return the arguments to call it with."""
+    # Stable Diffusion 1.x ships with PNDM. A pipeline with another scheduler chose it for a reason.
+    kinds = type(pipeline).__name__, type(pipeline.scheduler).__name__
+    choice = settings.scheduler or ("dpm" if kinds == ("StableDiffusionPipeline", "PNDMScheduler") else "own")
+    if choice != "own":
+        if not hasattr(pipeline, "unet"):
+            raise InputError(f"The scheduler {choice} is for pipelines with a UNet, not {settings.model}.")
+        kind = LCMScheduler if choice == "lcm" else DPMSolverMultistepScheduler
+        pipeline.scheduler = kind.from_config(pipeline.scheduler.config)
+    stated = {
+        "num_inference_steps": settings.steps,
+        "guidance_scale": settings.guidance,
+        "negative_prompt": settings.negative_prompt,
+        "height": settings.size,
+        "width": settings.size,
+    }
+    parameters = inspect.signature(pipeline.__call__).parameters
+    options = {name: parameters[name].default for name in list(stated)[:2] if name in parameters}
+    options |= DEFAULTS[choice] | {name: value for name, value in stated.items() if value is not None}
+    # Pipelines accept unknown arguments without a word.
+    if unknown := [name for name in options if name not in parameters]:
+        raise InputError(f"The pipeline {settings.model} has no '{unknown[0]}'. Leave that setting unset.")
+    if settings.negative_prompt and options.get("guidance_scale", 0) <= 1:
+        raise InputError("A negative prompt has no effect without guidance. Set generator.guidance above 1.")
+    return options

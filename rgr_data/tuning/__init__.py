@@ -1,0 +1,1 @@
+"""LoRA fine-tuning of the generator on a detection dataset."""

@@ -1,0 +1,119 @@
+"""`rgr-data finetune`, and the same as a step of a run."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from rgr_data.datasets.dataset import Dataset
+from rgr_data.datasets.destination import BLANK_CHECKSUM, replacing_folder, require_replaceable, signed
+from rgr_data.datasets.discovery import read_dataset
+from rgr_data.datasets.holdout import marks
+from rgr_data.errors import InputError, require_version
+from rgr_data.generation.model import LORA_FILE, find_lora, find_model
+from rgr_data.generation.prompts import caption
+from rgr_data.progress import Cost
+from rgr_data.settings import DataSettings
+from rgr_data.text import read_json
+from rgr_data.workdir.files import copy_file, to_json
+from rgr_data.workdir.layout import Workdir
+from rgr_data.workdir.ranks import is_main_process
+from rgr_data.workdir.step import Step
+
+if TYPE_CHECKING:
+    from rgr_data.tuning.loop import LoraTrainer
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+RECORD_FILE = "tuning.json"
+
+
+@dataclass(frozen=True)
+class TuningResult:
+    lora: Path
+    """The folder to give as `--lora`."""
+    images: int
+
+
+class _Record(msgspec.Struct):
+    version: int
+    trained_on: frozenset[int]
+
+
+def finetune(
+    dataset: Path | str,
+    settings: DataSettings | None = None,
+    *,
+    split: str | None = None,
+    out: Path | str | None = None,
+) -> TuningResult:
+    """Train a LoRA for the generator on a dataset's images, with captions from their class names."""
+    settings = settings or DataSettings()
+    tuning = Tuning(dataset, split, settings, Workdir(settings.workdir))
+    if out:
+        require_replaceable(Path(out), tuning.data.images, RECORD_FILE)
+    if tuning.step.done:
+        log.info("The work folder has this LoRA already.")
+    else:
+        tuning.cost().announce()
+    folder = tuning.step.run()
+    if out and is_main_process():
+        with replacing_folder(Path(out)) as scratch:
+            for name in (LORA_FILE, RECORD_FILE):
+                copy_file(folder / name, scratch / name)
+    return TuningResult(Path(out) if out else folder, len(tuning.data))
+
+
+class Tuning:
+    def __init__(
+        self, dataset: Path | str, split: str | None, settings: DataSettings, workdir: Workdir
+    ) -> None:
+        data = read_dataset(dataset, split, workdir=workdir)
+        self.data: Dataset = data.task(data.classes_with_boxes)
+        if not len(self.data):
+            raise InputError(f"{data.name} has no boxes, so its images cannot be captioned.")
+        self._settings = settings
+        self._model = find_model(settings.generator, workdir)
+        self._recipe = {
+            "model": self._model.identity,
+            "captions": caption(self.data.classes, settings.generator),
+            "seed": settings.seed,
+            **settings.generator.model_dump(include={"size", "precision"}),
+            **settings.lora.model_dump(exclude={"data", "split", "save_seconds"}),
+        }
+        folder = workdir.place("loras", "lora", self.data.key, self._recipe)
+        self.step = Step(folder, self._train, resumable=True, collective=True)
+
+    def cost(self) -> Cost:
+        """This loads the generator, and so checks it."""
+        return self._trainer().measure()
+
+    def _trainer(self) -> "LoraTrainer":
+        from rgr_data.generation.pipeline import load_pipeline
+        from rgr_data.tuning.loop import LoraTrainer
+
+        pipeline = load_pipeline(self._model, self._settings.generator.precision)
+        return LoraTrainer(pipeline, self.data, self._settings)
+
+    def _train(self, folder: Path) -> None:
+        trainer, saved = self._trainer(), folder / "resume.pth"
+        trainer.train(saved)
+        if is_main_process():
+            trainer.save(folder)
+            for stray in set(folder.iterdir()) - {folder / LORA_FILE}:
+                stray.unlink()
+            record = {"version": VERSION, "checksum": BLANK_CHECKSUM, **self._recipe}
+            text = to_json(record | {"trained_on": sorted(marks(self.data.images))}, indent=0)
+            (folder / RECORD_FILE).write_bytes(signed(text, folder, RECORD_FILE))
+
+
+def tuned_on(lora: str) -> frozenset[int]:
+    """Short hashes of the images that a LoRA was trained on, if `finetune` wrote it."""
+    if not (file := find_lora(lora).with_name(RECORD_FILE)).is_file():
+        return frozenset()
+    record = read_json(file, _Record, "the record of a fine-tuning")
+    require_version(file, record.version, VERSION)
+    return record.trained_on

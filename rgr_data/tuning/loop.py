@@ -1,0 +1,115 @@
+"""Train a LoRA on the attention layers of a pipeline's UNet."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from diffusers import DDPMScheduler, StableDiffusionPipeline
+from peft import LoraConfig, get_peft_model_state_dict
+
+from rgr_data.datasets.dataset import Dataset
+from rgr_data.detector.loading import prefetched
+from rgr_data.errors import DivergedError, InputError
+from rgr_data.progress import Cost, track
+from rgr_data.resuming import Saves
+from rgr_data.settings import DataSettings
+from rgr_data.tuning.denoising import denoising_loss
+from rgr_data.tuning.examples import Example, load_example, picks
+from rgr_data.workdir.keys import derive_seed
+
+ATTENTION = ["to_q", "to_k", "to_v", "to_out.0"]
+MAX_GRADIENT_NORM = 1
+
+
+class LoraTrainer:
+    def __init__(self, pipeline: Any, data: Dataset, settings: DataSettings) -> None:
+        if not isinstance(pipeline, StableDiffusionPipeline):
+            raise InputError(
+                f"Only Stable Diffusion 1.x and 2.x can be fine-tuned, not a {type(pipeline).__name__}. "
+                "Train its LoRA with diffusers' own script, and give that as --lora."
+            )
+        self._pipeline, self._data, self._settings = pipeline, data, settings
+        self._dtype, self._device = pipeline.unet.dtype, pipeline.device
+        self._accelerator = Accelerator(cpu=self._device.type == "cpu", mixed_precision="no")
+        if settings.lora.batch_size % self._accelerator.num_processes:
+            raise InputError(
+                "lora.batch_size counts all processes' images: it must be a multiple of their number."
+            )
+        self._schedule = DDPMScheduler.from_config(pipeline.scheduler.config)
+        self._config = LoraConfig(
+            r=settings.lora.rank, lora_alpha=settings.lora.rank, target_modules=ATTENTION
+        )
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(settings.seed)
+            pipeline.unet.add_adapter(self._config)
+        # Half precision would lose the small updates.
+        self._weights = torch.nn.ParameterList(
+            p for p in pipeline.unet.parameters() if p.requires_grad
+        ).float()
+
+    def measure(self) -> Cost:
+        """The cost of the whole training, from one step."""
+        examples = next(self._batches(0))
+        # The first call on a GPU mostly loads kernels.
+        for _ in range(1 if self._device.type == "cpu" else 2):
+            start = time.perf_counter()
+            torch.autograd.grad(self._loss(self._pipeline.unet, examples, 0), list(self._weights))[0].cpu()
+        seconds = (time.perf_counter() - start) * self._settings.lora.steps
+        return Cost(seconds, sum(weight.nbytes for weight in self._weights))
+
+    def train(self, saved: Path) -> None:
+        recipe, accelerator = self._settings.lora, self._accelerator
+        unet = accelerator.prepare_model(self._pipeline.unet)
+        optimizer = torch.optim.AdamW(self._weights, recipe.rate)
+        scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
+        saves = Saves(saved, recipe.save_seconds, weights=self._weights, optimizer=optimizer, scaler=scaler)
+        first = saves.resume(recipe.steps)
+        with track("Fine-tuning", recipe.steps - first) as advance:
+            for step, examples in enumerate(self._batches(first), first):
+                loss = self._loss(unet, examples, step)
+                if not accelerator.reduce(loss.detach()).isfinite():
+                    raise DivergedError(f"The loss is not finite at step {step + 1}. Lower lora.rate.")
+                optimizer.zero_grad()
+                accelerator.backward(scaler.scale(loss))
+                scaler.unscale_(optimizer)
+                torch.nn.utils.clip_grad_norm_(self._weights, MAX_GRADIENT_NORM)
+                scaler.step(optimizer)
+                scaler.update()
+                saves.save_if_due(step + 1)
+                advance(1)
+
+    def save(self, folder: Path) -> None:
+        """As `load_lora_weights` reads it. Without the metadata, it would guess the scale."""
+        layers = {
+            name: value.contiguous() for name, value in get_peft_model_state_dict(self._pipeline.unet).items()
+        }
+        metadata = {"r": self._config.r, "lora_alpha": self._config.lora_alpha, "target_modules": ATTENTION}
+        self._pipeline.save_lora_weights(folder, unet_lora_layers=layers, unet_lora_adapter_metadata=metadata)
+
+    def _batches(self, first: int) -> Iterator[list[Example]]:
+        """This process's share of each step from `first` on."""
+        settings, pipeline, state = self._settings, self._pipeline, self._accelerator
+        size = settings.generator.size or pipeline.unet.config.sample_size * pipeline.vae_scale_factor
+        count = settings.lora.batch_size
+        row = islice(picks(len(self._data), settings.seed), first * count, None)
+        batches = (list(islice(row, count)) for _ in range(first, settings.lora.steps))
+        shares = (batch[state.process_index :: state.num_processes] for batch in batches)
+        return prefetched(partial(load_example, self._data, size, settings.generator), shares)
+
+    def _loss(self, unet: Any, examples: list[Example], step: int) -> torch.Tensor:
+        pixels, captions = zip(*examples, strict=True)
+        vae, rank = self._pipeline.vae, self._accelerator.process_index
+        random = torch.Generator().manual_seed(derive_seed(self._settings.seed, step, rank))
+        with torch.no_grad():
+            batch = torch.from_numpy(np.array(pixels)).to(self._device).permute(0, 3, 1, 2) / 127.5 - 1
+            latents = vae.encode(batch.to(self._dtype)).latent_dist.sample(random).float()
+            text, _ = self._pipeline.encode_prompt(list(captions), self._device, 1, False)
+        mixed = self._dtype != torch.float32
+        with torch.autocast(self._device.type, self._dtype if mixed else None, mixed):
+            return denoising_loss(unet, self._schedule, latents * vae.config.scaling_factor, text, random)
