@@ -28,8 +28,8 @@ from rgr_data.tuning.denoising import denoising_loss
 from rgr_train.demo.shapes import CLUTTER, OUTLINES, SIZE, draw
 
 PICTURES = 24_000
-VAE_STEPS = 1500
-UNET_STEPS = 6000
+VAE_STEPS = 2000
+UNET_STEPS = 5000
 BATCH = 32
 TEXT_WIDTH = 32
 TEMPLATES = (*GeneratorSettings().prompt, "A realistic clear detailed photo of {class}", "{a} {class}")
@@ -106,6 +106,8 @@ def train_vae(pictures):
         mid_block_add_attention=False,
         sample_size=SIZE,
     )
+    # The latents' noise starts small, or it would drown them for the first thousand steps.
+    vae.quant_conv.bias.data[vae.config.latent_channels :] = -10
 
     def loss_of(rows):
         # Whole pictures, because group norm makes each pixel depend on all others.
@@ -141,6 +143,8 @@ def train_denoiser(latents, tokens, labels, tokenizer, scheduler):
         attention_head_dim=2,
         norm_num_groups=8,
     )
+    # At this size, the fused attention's backward pass is a quarter of a step.
+    unet.set_default_attn_processor()
     classifier = torch.nn.Linear(TEXT_WIDTH, len(OUTLINES))
     schedule, empty = DDPMScheduler.from_config(scheduler.config), tokenize(tokenizer, [""])
 

@@ -1,7 +1,9 @@
 """What a generated image costs. docs/generation.md has the figures.
 
-python benchmarks/generation.py speed FOLDER [--images 4]   a missing FOLDER gets SD 1.5's layers with random weights
-python benchmarks/generation.py waste CONFIG OLD STAGE      images and seconds per kept image, with and without the rules
+    python benchmarks/generation.py speed FOLDER [--images 4]
+    python benchmarks/generation.py waste CONFIG OLD STAGE
+
+A FOLDER that does not exist gets Stable Diffusion 1.5's layers with random weights.
 """
 
 import argparse

@@ -31,6 +31,7 @@ def generate(
     detector: Annotated[
         Path | None, typer.Option(metavar="CKPT", help="Label and filter with this detector.")
     ] = None,
+    old_classes: options.OldClasses = None,
     model: options.Model = None,
     lora: options.Lora = None,
     prompt: Annotated[list[str] | None, setting("generator.prompt", "--prompt", "TEXT")] = None,
@@ -52,7 +53,9 @@ def generate(
         "generator.negative_prompt": negative,
         "generator.varied": varied,
     }
-    settings = settings_from({**flags, "seed": seed, "workdir": workdir}, assignments)
+    settings = settings_from(
+        {**flags, "old_classes": old_classes, "seed": seed, "workdir": workdir}, assignments
+    )
     tau = options.stated("replay.tau", tau, assignments)
     result = rgr_data.generate(
         classes, settings, detector=detector, tau=tau, per_class=per_class, budget=budget, out=out
@@ -64,6 +67,8 @@ def generate(
 def scs(
     old: Old,
     new: Annotated[Path, typer.Option(metavar="CKPT", help="The stage detector, of the new classes alone.")],
+    old_classes: options.OldClasses = None,
+    new_classes: Annotated[str | None, setting("stage_classes", "--new-classes", "SPEC")] = None,
     eta: Annotated[float | None, setting("replay.eta", "--eta", "E")] = None,
     tau: Tau = None,
     out: OptionalOut = None,
@@ -75,7 +80,9 @@ def scs(
 
     Images come from the source that the latest `generate` recorded, and more are drawn as needed.
     """
-    settings = settings_from({"workdir": workdir}, assignments)
+    settings = settings_from(
+        {"old_classes": old_classes, "stage_classes": new_classes, "workdir": workdir}, assignments
+    )
     tau = options.stated("replay.tau", tau, assignments)
     render.show(rgr_data.scs(old, new, settings, eta=eta, tau=tau, out=out), as_json, render.replay)
 
@@ -106,6 +113,7 @@ def pseudo_label(
     dataset: options.Dataset,
     old: Old,
     out: Out,
+    old_classes: options.OldClasses = None,
     split: options.Split = None,
     classes: options.Task = None,
     gamma: Annotated[float | None, setting("pseudo.gamma", "--gamma", "G")] = None,
@@ -115,7 +123,9 @@ def pseudo_label(
     as_json: options.Json = False,
 ) -> None:
     """Add the old detector's boxes to real images."""
-    settings = settings_from({"pseudo.gamma": gamma, "workdir": workdir}, assignments)
+    settings = settings_from(
+        {"old_classes": old_classes, "pseudo.gamma": gamma, "workdir": workdir}, assignments
+    )
     result = rgr_data.pseudo_label(
         dataset, old, out, settings, split=split, classes=classes, keep_old_labels=keep_old_labels
     )

@@ -14,7 +14,7 @@ import rgr_data
 from .console import out
 
 if TYPE_CHECKING:
-    from rgr_data import ClassSummary, ExportResult, ReplayResult, TuningResult
+    from rgr_data import AdoptResult, ClassSummary, ExportResult, ReplayResult, ShipResult, TuningResult
     from rgr_train import (
         Agreement,
         ClassAgreement,
@@ -60,6 +60,15 @@ def replay(result: "ReplayResult") -> None:
 
 def tuning(result: "TuningResult") -> None:
     _line(f"Fine-tuned on {result.images} images. Use it with --lora {shlex.quote(str(result.lora))}")
+
+
+def adoption(result: "AdoptResult") -> None:
+    _table(["class", "label"], result.labels.items())
+    _line(f"Wrote {result.checkpoint}")
+
+
+def shipment(result: "ShipResult") -> None:
+    _line(f"Wrote {result.weights} and {result.classes}. {result.loader} loads them without RGR.")
 
 
 def fit(result: "FitResult") -> None:
@@ -198,8 +207,7 @@ def _funnel(classes: "Sequence[ClassSummary]") -> None:
 def _why_short(row: "ClassSummary") -> str:
     if row.kept >= row.quota:
         return ""
-    reasons = [f"{count} {reason}" for reason, count in row.rejections.items()]
-    return ", ".join([*reasons, row.ending] if row.ending else reasons)
+    return ", ".join(filter(None, (row.why_rejected, row.ending)))
 
 
 def _figures(scores: "Scores") -> list[str]:

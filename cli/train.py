@@ -8,18 +8,12 @@ import typer
 import rgr_train
 from rgr_data import InputError
 
-from . import options, render
-from .console import FAILURE, application
+from . import deploying, options, render
+from .console import application
 from .options import setting, settings_from
 
 app = application("Teach a Faster R-CNN new classes, and evaluate it. Reads ./rgr.toml; flags win.")
-
-Images = Annotated[
-    list[Path], typer.Argument(metavar="IMAGES", help="Image files and folders of them, or one DATASET.")
-]
-AsFiles = Annotated[
-    bool, typer.Option("--as-files", help="Take a folder's images and ignore any label files in it.")
-]
+app.add_typer(deploying.app)
 
 
 @app.command()
@@ -28,9 +22,11 @@ def run(
         Path | None, typer.Argument(metavar="CONFIG", help="Settings. [default: ./rgr.toml]")
     ] = None,
     old: Annotated[Path | None, setting("old", "--old", "CKPT")] = None,
+    old_classes: options.OldClasses = None,
     data: Annotated[Path | None, setting("data", "--data", "DATASET")] = None,
     test_data: Annotated[Path | None, setting("test_data", "--test-data", "DATASET")] = None,
     methods: Annotated[list[str] | None, setting("methods", "--method", "M")] = None,
+    waive: Annotated[str | None, setting("waive", "--waive", "SPEC")] = None,
     model: options.Model = None,
     lora: options.Lora = None,
     folder: options.Folder = None,
@@ -48,6 +44,8 @@ def run(
         raise InputError(f"{config} is a folder, not a config. Give a dataset with --data.")
     flags = {
         "old": old,
+        "old_classes": old_classes,
+        "waive": waive,
         "data": data,
         "test_data": test_data,
         "methods": ",".join(methods) if methods else None,
@@ -74,6 +72,7 @@ def fit(
     old: Annotated[
         Path | None, typer.Option(metavar="CKPT", help="Start from this detector, and add classes.")
     ] = None,
+    old_classes: options.OldClasses = None,
     classes: options.Task = None,
     keep_old_labels: options.KeepOldLabels = False,
     preset: options.Preset = None,
@@ -86,7 +85,7 @@ def fit(
 ) -> None:
     """Train one detector. After an interruption, the same command resumes."""
     flags = {"preset": preset, "training.weights": weights, "training.epochs": epochs, "seed": seed}
-    settings = settings_from({**flags, "workdir": workdir}, assignments)
+    settings = settings_from({**flags, "old_classes": old_classes, "workdir": workdir}, assignments)
     result = rgr_train.fit(exports, out, settings, old=old, classes=classes, keep_old_labels=keep_old_labels)
     render.show(result, as_json, render.fit)
 
@@ -121,80 +120,10 @@ def evaluate(
 
 
 @app.command()
-def predict(
-    images: Images,
-    checkpoint: Annotated[Path, typer.Option(metavar="CKPT", help="The detector.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for results.json and images.json.")],
-    pictures: Annotated[
-        bool, typer.Option("--pictures", help="Also draw each image with its boxes.")
-    ] = False,
-    min_score: Annotated[
-        float | None,
-        typer.Option(metavar="S", help="Leave out weaker boxes. [default: none; in pictures, 0.5]"),
-    ] = None,
-    split: options.Split = None,
-    as_files: AsFiles = False,
-    assignments: options.Set = None,
-    workdir: options.Workdir = None,
-    as_json: options.Json = False,
-) -> None:
-    """Write a detector's boxes in COCO's results format."""
-    result = rgr_train.predict(
-        images,
-        checkpoint,
-        out,
-        settings_from({"workdir": workdir}, assignments),
-        pictures=pictures,
-        min_score=min_score,
-        split=split,
-        as_files=as_files,
-    )
-    render.show(result, as_json, render.prediction)
-
-
-@app.command()
-def drift(
-    images: Images,
-    old: Annotated[Path, typer.Option(metavar="CKPT", help="The detector in use.")],
-    new: Annotated[Path, typer.Option(metavar="CKPT", help="The detector that would replace it.")],
-    score: Annotated[float | None, setting("drift.score", "--score", "S")] = None,
-    fail_under: Annotated[
-        float | None,
-        typer.Option(metavar="PERCENT", help="Exit 1 if an old class agrees less, or is unmeasured."),
-    ] = None,
-    waive: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="These classes may be unmeasured and still pass.")
-    ] = None,
-    allow_seen: Annotated[
-        bool, typer.Option("--allow-seen", help="Also use images that a detector was trained on.")
-    ] = False,
-    split: options.Split = None,
-    as_files: AsFiles = False,
-    assignments: options.Set = None,
-    workdir: options.Workdir = None,
-    as_json: options.Json = False,
-) -> None:
-    """Count the old detector's boxes that the new one keeps. Needs no labels."""
-    result = rgr_train.drift(
-        images,
-        old,
-        new,
-        settings_from({"drift.score": score, "workdir": workdir}, assignments),
-        fail_under=fail_under,
-        waive=waive,
-        allow_seen=allow_seen,
-        split=split,
-        as_files=as_files,
-    )
-    render.show(result, as_json, render.drift)
-    if result.gate and not result.gate.passed:
-        raise typer.Exit(FAILURE)
-
-
-@app.command()
 def init(
     dataset: options.Dataset,
     old: Annotated[Path | None, setting("old", "--old", "CKPT")] = None,
+    old_classes: options.OldClasses = None,
     test_data: Annotated[Path | None, setting("test_data", "--test-data", "DATASET")] = None,
     train_split: Annotated[str | None, setting("train_split", "--train-split", "S")] = None,
     test_split: Annotated[str | None, setting("test_split", "--test-split", "S")] = None,
@@ -203,7 +132,13 @@ def init(
 ) -> None:
     """Write a short rgr.toml for a dataset, unless there is one."""
     result = rgr_train.init(
-        dataset, old=old, test_data=test_data, train_split=train_split, test_split=test_split, workdir=workdir
+        dataset,
+        old=old,
+        old_classes=old_classes,
+        test_data=test_data,
+        train_split=train_split,
+        test_split=test_split,
+        workdir=workdir,
     )
     render.show(result, as_json, render.init)
 
@@ -215,5 +150,5 @@ def demo(
     ),
     as_json: options.Json = False,
 ) -> None:
-    """Compare fine-tuning with RGR on drawn shapes, in about a minute."""
+    """Compare fine-tuning with RGR on drawn shapes, with generated replay."""
     render.show(rgr_train.demo(workdir), as_json, render.demo)

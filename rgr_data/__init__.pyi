@@ -1,3 +1,5 @@
+from .adoption.command import AdoptResult, adopt, open_old, open_stage
+from .adoption.shipping import ShipResult, export
 from .config import (
     ClassSpec,
     FilePath,
@@ -70,7 +72,7 @@ from .settings import (
 from .text import read_json
 from .tuning.command import Tuning, TuningResult, finetune, tuned_on
 from .viewing.commands import CurateResult, ViewResult, curate, to_fiftyone, view
-from .workdir.files import copy_file, replacing, to_json, write_json
+from .workdir.files import copy_file, replacing, require_reachable, to_json, write_json
 from .workdir.keys import content_key, derive_seed
 from .workdir.layout import Workdir
 from .workdir.ranks import is_main_process
@@ -78,6 +80,7 @@ from .workdir.step import Step
 
 __all__ = [
     "CATALOGS",
+    "AdoptResult",
     "Advance",
     "Architecture",
     "Boxes",
@@ -120,12 +123,14 @@ __all__ = [
     "Saves",
     "ScsRecord",
     "Section",
+    "ShipResult",
     "Step",
     "Target",
     "Tuning",
     "TuningResult",
     "ViewResult",
     "Workdir",
+    "adopt",
     "automatic_split",
     "class_positions",
     "classes_in",
@@ -137,6 +142,7 @@ __all__ = [
     "covered",
     "curate",
     "derive_seed",
+    "export",
     "export_step",
     "finetune",
     "flattened",
@@ -155,7 +161,9 @@ __all__ = [
     "marks",
     "merged",
     "open_detector",
+    "open_old",
     "open_source",
+    "open_stage",
     "outlined",
     "parse_assignment",
     "parse_classes",
@@ -175,6 +183,7 @@ __all__ = [
     "require_classes",
     "require_disjoint",
     "require_no_old_labels",
+    "require_reachable",
     "require_unseen",
     "revised",
     "scs",

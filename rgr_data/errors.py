@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file, flag or setting is wrong. The message is one line that names it and the cause."""
 
 
+class UnnamedClassesError(InputError):
+    """A file of weights is not an RGR checkpoint."""
+
+
 class DivergedError(RuntimeError):
     """Training stopped because its loss is not finite."""
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rgr_data.adoption.command import open_old
 from rgr_data.curation import read_curation
 from rgr_data.datasets.boxes import is_ground_truth, join_boxes
 from rgr_data.datasets.classes import classes_in, classes_not_in, parse_classes, require_classes
@@ -13,7 +14,7 @@ from rgr_data.datasets.dataset import Dataset
 from rgr_data.datasets.destination import require_replaceable
 from rgr_data.datasets.discovery import read_dataset
 from rgr_data.datasets.export import fill_export, write_export
-from rgr_data.detector.file import DetectorFile, open_detector
+from rgr_data.detector.file import DetectorFile
 from rgr_data.detector.labeller import Labeller
 from rgr_data.errors import InputError, listing
 from rgr_data.selection.pseudo import pseudo_labels
@@ -67,7 +68,7 @@ def pseudo_label(
     workdir = Workdir(settings.workdir)
     data = _read_task(dataset, split, classes, workdir)
     require_replaceable(Path(out), data.images)
-    detector = open_detector(old, workdir)
+    detector = open_old(old, settings, workdir)
     if not keep_old_labels:
         require_no_old_labels(data, detector)
     labeller = Labeller(detector, settings.precision, workdir)

@@ -1,7 +1,7 @@
 """The settings of rgr-data. Each default is here and nowhere else."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -15,7 +15,7 @@ from pydantic import (
     field_validator,
 )
 
-from rgr_data.config import FilePath, HubIdOrPath
+from rgr_data.config import ClassSpec, FilePath, HubIdOrPath
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
@@ -149,6 +149,12 @@ class DataSettings(Section):
     """Decides generated images, the order of a folder's images, and training."""
     precision: Precision = "auto"
     """The detector's arithmetic. auto is mixed precision where the hardware has it."""
+    old_classes: ClassSpec | None = None
+    """The classes of an old detector that is a plain torchvision state dict, in the order of its labels."""
+    stage_classes: ClassSpec | None = None
+    """The same for a stage detector."""
+    adopt: dict[str, Any] = {}
+    """Keys of [detector] that such a file cannot tell, as in adopt.min_size = 600. Unset: torchvision's."""
     generator: GeneratorSettings = GeneratorSettings()
     lora: LoraSettings = LoraSettings()
     replay: ReplaySettings = ReplaySettings()

@@ -103,6 +103,8 @@ class RunSettings(TrainSettings):
     """The detector to teach. Unset: one is trained on the first task."""
     stage: FilePath | None = None
     """A detector of the next task's classes alone. Unset: one is trained."""
+    waive: ClassSpec | None = None
+    """Old classes that get no replay, because the generator cannot draw them. Expect them to be forgotten."""
     old_labels_complete: bool = False
     """The test images label every object of `old`'s classes, so these get an AP."""
     overlap: Literal["refuse", "drop"] = "refuse"

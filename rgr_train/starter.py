@@ -54,6 +54,7 @@ def init(
     config: Path | str = "rgr.toml",
     *,
     old: Path | str | None = None,
+    old_classes: str | None = None,
     test_data: Path | str | None = None,
     train_split: str | None = None,
     test_split: str | None = None,
@@ -66,7 +67,12 @@ def init(
     paths = {"data": dataset, "test_data": test_data, "old": old, "workdir": workdir}
     given: dict[str, Path | str] = {key: Path(path) for key, path in paths.items() if path}
     given |= {key: name for key, name in (("train_split", train_split), ("test_split", test_split)) if name}
-    settings = revised(RunSettings(), given)
+    if old_classes:
+        listed = old_classes.startswith("@")
+        given["old_classes"] = (
+            f"@{_portable(Path(old_classes[1:]).expanduser(), config)}" if listed else old_classes
+        )
+    settings = revised(RunSettings(), given | {"old_classes": old_classes})
     tasks = _tasks(settings)
     text = TEMPLATE.format(
         given="\n".join(f"{key} = {_toml(_portable(value, config))}" for key, value in given.items()),

@@ -42,12 +42,18 @@ def require_classes(names: Sequence[str], among: Sequence[str], owner: object) -
 
 def parse_classes(spec: str | Sequence[str]) -> Names:
     """The names in `voc:1-10`, `coco:41-80`, `voc:cat,dog`, `forklift,pallet`, `@classes.txt` or a list."""
+    return require_distinct(listed_names(spec), spec)
+
+
+def listed_names(spec: str | Sequence[str]) -> list[str]:
     if not isinstance(spec, str):
-        names = _stripped(spec)
-    elif spec.startswith("@"):
-        names = _stripped(read_text(Path(spec[1:]).expanduser()).splitlines())
-    else:
-        names = _parse_list(spec)
+        return _stripped(spec)
+    if spec.startswith("@"):
+        return _stripped(read_text(Path(spec[1:]).expanduser()).splitlines())
+    return _parse_list(spec)
+
+
+def require_distinct(names: Sequence[str], spec: object) -> Names:
     if not names:
         raise InputError(f"The class list '{spec}' is empty.")
     for position, last in enumerate(class_positions(names, names)):

@@ -11,6 +11,7 @@ from uuid import uuid4
 from rgr_data.datasets.coco_schema import LABELS_FILE
 from rgr_data.datasets.dataset import Image
 from rgr_data.errors import InputError
+from rgr_data.workdir.files import require_reachable
 from rgr_data.workdir.keys import KEY_LENGTH, bytes_key, content_key
 
 BLANK_CHECKSUM = "0" * KEY_LENGTH
@@ -27,8 +28,9 @@ def signed(labels: bytes, folder: Path, file: str = LABELS_FILE) -> bytes:
 
 def require_replaceable(out: Path, inputs: Iterable[Image] = (), file: str = LABELS_FILE) -> None:
     """Refuse an `out` that is neither empty nor an untouched export, or that the inputs are read from."""
-    if blocker := next((path for path in (out, *out.absolute().parents) if path.is_file()), None):
-        raise InputError(f"Cannot export to {out}: {blocker} is a file, and an export is a folder.")
+    require_reachable(out)
+    if out.is_file():
+        raise InputError(f"Cannot export to {out}: it is a file, and an export is a folder.")
     if Path.cwd().is_relative_to(out.resolve()):
         raise InputError(f"An export cannot replace the current folder, {out}. Name a folder inside it.")
     if any(folder.resolve().is_relative_to(out.resolve()) for folder in {image.folder for image in inputs}):

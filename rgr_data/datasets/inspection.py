@@ -18,6 +18,8 @@ from rgr_data.workdir.layout import Workdir, has_settled
 
 # EXIF orientations from 5 on swap width and height.
 FIRST_SIDEWAYS_ORIENTATION = 5
+# Files are handed to the threads, and their facts saved, this many at a time.
+CHUNK = 5000
 
 
 class ImageFacts(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -32,19 +34,23 @@ class ImageFacts(msgspec.Struct, frozen=True, array_like=True, gc=False):
 def inspect_images(paths: Sequence[Path | str], workdir: Workdir | None) -> list[ImageFacts]:
     """Facts about each file. With a work folder, only new and changed files are read."""
     cache = workdir.cache("images", ImageFacts) if workdir else None
-    stamps = [_stamp(path) for path in paths]
     known = cache.entries if cache else {}
-    facts = {index: known[stamp] for index, stamp in enumerate(stamps) if stamp and stamp in known}
-    unknown = [index for index in range(len(paths)) if index not in facts]
+    facts = [known.get(_stamp(path)) for path in paths]
+    unknown = [index for index, found in enumerate(facts) if not found]
     with ThreadPoolExecutor() as threads, track("Checking images", len(unknown)) as advance:
-        for index, found in zip(
-            unknown, threads.map(inspect_image, [paths[i] for i in unknown]), strict=True
-        ):
-            facts[index] = found
-            advance(1)
-    if cache:
-        cache.add({stamp: facts[i] for i in unknown if (stamp := stamps[i]) and not facts[i].problem})
-    return [facts[index] for index in range(len(paths))]
+        for start in range(0, len(unknown), CHUNK):
+            chunk, fresh = unknown[start : start + CHUNK], {}
+            stamps = [_stamp(paths[index]) for index in chunk]
+            for index, stamp, found in zip(
+                chunk, stamps, threads.map(inspect_image, [paths[i] for i in chunk]), strict=True
+            ):
+                facts[index] = found
+                if stamp and not found.problem:
+                    fresh[stamp] = found
+                advance(1)
+            if cache:
+                cache.add(fresh)
+    return list(filter(None, facts))
 
 
 def inspect_image(path: Path | str) -> ImageFacts:
@@ -69,14 +75,14 @@ def inspect_image(path: Path | str) -> ImageFacts:
         return ImageFacts(digest, problem=first_line(error))
 
 
-def _stamp(path: Path | str) -> str | None:
-    """What changes when the file does, but not when an export links to it."""
+def _stamp(path: Path | str) -> str:
+    """What changes when the file does, but not when an export links to it. Empty if that is unsure."""
     try:
         status = os.stat(path)
     except OSError:
-        return None
+        return ""
     stamp = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{os.path.basename(path)!a}"
-    return stamp if has_settled(status) else None
+    return stamp if has_settled(status) else ""
 
 
 def _glance(image: Image.Image) -> int:

@@ -1,19 +1,36 @@
 """What a state dict does not tell about a detector."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from rgr_data.settings import Section
+from rgr_data.settings import Fraction, Section
+
+MOBILENET: Final = "mobilenet_v3_large"
+Backbone = Literal[
+    "resnet18",
+    "resnet34",
+    "resnet50",
+    "resnet101",
+    "resnet152",
+    "resnext50_32x4d",
+    "resnext101_32x8d",
+    "resnext101_64x4d",
+    "wide_resnet50_2",
+    "wide_resnet101_2",
+    "mobilenet_v3_large",
+]
 
 
 class Architecture(Section):
     """A Faster R-CNN with a feature pyramid. The defaults are the paper's."""
 
-    backbone: Literal["resnet18", "resnet34", "resnet50", "resnet101"] = "resnet50"
-    """torchvision's name for the ResNet."""
+    backbone: Backbone = "resnet50"
+    """torchvision's name for a ResNet, or mobilenet_v3_large."""
+    heads: Literal["v1", "v2"] = "v1"
+    """v2 has the deeper heads and the extra norms of fasterrcnn_resnet50_fpn_v2."""
     norm: Literal["frozen"] = "frozen"
-    """The backbone's BatchNorm keeps its statistics, scale and shift."""
+    """BatchNorm keeps its statistics, scale and shift."""
     norm_eps: Annotated[float, Field(ge=0)] = 1e-5
     """BatchNorm's epsilon."""
     pyramid_stages: tuple[Annotated[int, Field(ge=1, le=4)], ...] = (1, 2, 3, 4)
@@ -32,6 +49,10 @@ class Architecture(Section):
     """Images are scaled so that the short side has this many pixels..."""
     max_size: PositiveInt = 1000
     """...unless the long side would then exceed this."""
+    image_mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    """Subtracted from red, green and blue, which go from 0 to 1..."""
+    image_std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
+    """...and the result divided by this."""
     anchor_samples: PositiveInt = 256
     """Anchors per image that enter the loss."""
     roi_samples: PositiveInt = 512
@@ -40,12 +61,20 @@ class Architecture(Section):
     """Proposals per level before NMS, and per image after it, in training."""
     test_proposals: PositiveInt = 1000
     """The same in detection."""
+    proposal_score: Fraction = 0
+    """Proposals that score under this are dropped."""
+    nms_iou: Fraction = 0.5
+    """Of two detections of one class that overlap by more than this, the weaker is dropped."""
+    max_detections: PositiveInt = 100
+    """Detections per image."""
 
     @model_validator(mode="after")
     def _levels_agree(self) -> Self:
         stages = self.pyramid_stages
         if not stages or stages != tuple(range(stages[0], stages[0] + len(stages))):
             raise ValueError("pyramid_stages must count upwards without gaps")
+        if self.backbone == MOBILENET and stages != (3, 4):
+            raise ValueError(f"{MOBILENET} needs pyramid_stages = [3, 4]")
         counts = {len(sizes) for sizes in self.anchor_sizes}
         if len(self.anchor_sizes) != len(stages) + 1 or len(counts) != 1 or 0 in counts:
             raise ValueError(f"anchor_sizes needs {len(stages) + 1} lists of one length")
@@ -53,6 +82,8 @@ class Architecture(Section):
 
     @property
     def strides(self) -> tuple[int, ...]:
+        if self.backbone == MOBILENET:
+            return 32, 32
         return tuple(2 ** (stage + 1) for stage in self.pyramid_stages)
 
     def resized(self, height: int, width: int) -> tuple[int, int]:

@@ -1,5 +1,6 @@
-"""ResNet and its feature pyramid, with each frozen BatchNorm folded into the convolution before it."""
+"""The backbone and its feature pyramid. A ResNet's frozen BatchNorms are folded into its convolutions."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
@@ -7,6 +8,9 @@ from torch.nn import functional
 from torchvision.models.detection.backbone_utils import BackboneWithFPN
 
 from rgr_data.detector.convolution import Convolution
+
+# The layers at which they begin. The first takes in the two stages that torchvision counts before "4".
+MOBILENET_STAGES = ["0", "4", "7", "13", "16"]
 
 
 class FoldedBackbone(nn.Module):
@@ -16,10 +20,7 @@ class FoldedBackbone(nn.Module):
         super().__init__()
         self.body = stock.body
         self.fpn = stock.fpn
-        self._stem = Convolution(self.body.conv1, self.body.bn1, relu=True)
-        self._stages = {
-            name: list(map(_Block, stage)) for name, stage in self.body.items() if name.startswith("layer")
-        }
+        self._stages = _resnet(self.body) if "conv1" in self.body else {n: [m] for n, m in self.body.items()}
         self._levels = [
             (Convolution(*lateral), Convolution(*output))
             for lateral, output in zip(self.fpn.inner_blocks, self.fpn.layer_blocks, strict=True)
@@ -27,16 +28,18 @@ class FoldedBackbone(nn.Module):
 
     def freeze(self, trainable_stages: int) -> None:
         """Train the last stages only. As in torchvision, the stem counts as the first of five."""
-        names = ["conv1", "layer1", "layer2", "layer3", "layer4"]
+        resnet = "conv1" in self.body
+        starts = ["conv1", "layer1", "layer2", "layer3", "layer4"] if resnet else MOBILENET_STAGES
+        stage = -1
         for name, module in self.body.items():
-            module.requires_grad_(name in names[len(names) - trainable_stages :])
+            stage += name in starts
+            module.requires_grad_(stage >= len(starts) - trainable_stages)
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        x = self.body.maxpool(self._stem(images))
+    def forward(self, x: Tensor) -> list[Tensor]:
         outputs = []
-        for name, blocks in self._stages.items():
-            for block in blocks:
-                x = block(x)
+        for name, layers in self._stages.items():
+            for layer in layers:
+                x = layer(x)
             if name in self.body.return_layers:
                 outputs.append(x)
         return self._pyramid(outputs)
@@ -50,6 +53,17 @@ class FoldedBackbone(nn.Module):
             above = lateral(x, None if above is None else functional.interpolate(above, x.shape[2:]))
             levels.insert(0, output(above))
         return [*levels, levels[-1][:, :, ::2, ::2]]
+
+
+def _resnet(body: nn.ModuleDict) -> dict[str, list[Callable[[Tensor], Tensor]]]:
+    parts: dict[str, Any] = dict(body.items())
+    stem: list[Callable[[Tensor], Tensor]] = [
+        Convolution(parts["conv1"], parts["bn1"], relu=True),
+        parts["maxpool"],
+    ]
+    return {"stem": stem} | {
+        n: list(map(_Block, stage)) for n, stage in parts.items() if n.startswith("layer")
+    }
 
 
 class _Block:

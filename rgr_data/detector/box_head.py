@@ -8,6 +8,8 @@ from torch.nn import functional
 from torchvision.models.detection.roi_heads import RoIHeads
 from torchvision.ops import batched_nms, remove_small_boxes
 
+from rgr_data.detector.architecture import Architecture
+from rgr_data.detector.convolution import Convolution
 from rgr_data.detector.pyramid import Pyramid
 from rgr_data.detector.roi_align import roi_align
 from rgr_data.detector.samples import SampleLosses, Target, draw_samples
@@ -28,11 +30,11 @@ class Detections(NamedTuple):
 class BoxHead(nn.Module):
     """Takes over the layers of a `RoIHeads`, and changes two of them until `stock_layout` changes them back:
 
-    The first layer's columns are ordered as `roi_align` orders its output, and a class-agnostic
+    The first dense layer's columns are ordered as `roi_align` orders its output, and a class-agnostic
     regressor keeps one set of rows.
     """
 
-    def __init__(self, stock: RoIHeads, strides: tuple[int, ...], class_agnostic: bool) -> None:
+    def __init__(self, stock: RoIHeads, architecture: Architecture, unused: tuple[int, ...]) -> None:
         super().__init__()
         self.box_head = stock.box_head
         self.box_predictor = stock.box_predictor
@@ -42,17 +44,27 @@ class BoxHead(nn.Module):
         self.score_threshold = stock.score_thresh
         self.nms_threshold = stock.nms_thresh
         self.limit = stock.detections_per_img
-        self.strides = strides
+        self.strides = architecture.strides
         self.labels: int = stock.box_predictor.cls_score.out_features
-        first, regressor = self.box_head.fc6, self.box_predictor.bbox_pred
+        named = [label not in (0, *unused) for label in range(self.labels)]
+        self._named = nn.Buffer(torch.tensor(named), persistent=False)
+        layers = list(self.box_head.children())
+        self._convolutions = [
+            Convolution(*layer[:2], relu=True) for layer in layers if isinstance(layer, nn.Sequential)
+        ]
+        dense = {
+            name: layer for name, layer in self.box_head.named_children() if isinstance(layer, nn.Linear)
+        }
+        self._dense, self._first = list(dense.values()), f"box_head.{next(iter(dense))}.weight"
+        first, regressor = self._dense[0], self.box_predictor.bbox_pred
         first.weight = nn.Parameter(first.weight.detach().unflatten(1, (-1, ROI_BINS**2)).mT.flatten(1))
-        if class_agnostic:
+        if architecture.class_agnostic:
             regressor.weight = nn.Parameter(regressor.weight.detach()[-4:].clone())
             regressor.bias = nn.Parameter(regressor.bias.detach()[-4:].clone())
 
     def stock_layout(self, name: str, value: Tensor) -> Tensor:
         """A parameter of that name, or its gradient, as torchvision lays it out."""
-        if name.endswith("box_head.fc6.weight"):
+        if name.endswith(self._first):
             return value.unflatten(1, (ROI_BINS**2, -1)).mT.flatten(1)
         if "box_predictor.bbox_pred" in name:
             return torch.cat([value] * (4 * self.labels // len(value)))
@@ -60,7 +72,12 @@ class BoxHead(nn.Module):
 
     def forward(self, pyramid: Pyramid, boxes: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (boxes, labels) and deltas (boxes, labels, 4)."""
-        hidden = self.box_head(roi_align(pyramid, self.strides, boxes, image))
+        maps = roi_align(pyramid, self.strides, boxes, image).permute(0, 3, 1, 2)
+        for convolution in self._convolutions:
+            maps = convolution(maps)
+        hidden = maps.permute(0, 2, 3, 1).flatten(1)
+        for layer in self._dense:
+            hidden = layer(hidden).relu_()
         # The last layer is small, and bf16 would round scores and corners to three digits.
         with torch.autocast(hidden.device.type, enabled=False):
             logits, deltas = self.box_predictor(hidden.to(self.box_predictor.cls_score.weight.dtype))
@@ -80,8 +97,8 @@ class BoxHead(nn.Module):
         proposals = proposals[image, slot]
         logits, deltas = self(pyramid, proposals, image)
         scores = logits.softmax(1)
-        rows, labels = torch.where(scores[:, 1:] > self.score_threshold)
-        labels, image = labels + 1, image[rows]
+        rows, labels = torch.where((scores > self.score_threshold) & self._named)
+        image = image[rows]
         boxes = self.coder.decode_single(deltas[rows, labels], proposals[rows])
         boxes, scores = boxes.clamp(min=0).minimum(limits[image]), scores[rows, labels]
         sound = remove_small_boxes(boxes, MIN_DETECTION_SIZE)

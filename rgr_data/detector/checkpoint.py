@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from pickle import UnpicklingError
-from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 from torchvision.models.detection import FasterRCNN
 
 from rgr_data.datasets.classes import Names
 from rgr_data.detector.architecture import Architecture
 from rgr_data.detector.stock import build_torchvision
-from rgr_data.errors import InputError, first_line, require_version
+from rgr_data.detector.weights import read_weights
+from rgr_data.errors import InputError, UnnamedClassesError, first_line, require_version
 from rgr_data.workdir.files import replacing
 
 FORMAT = "rgr-checkpoint"
@@ -23,22 +20,33 @@ VERSION = 1
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """Label 0 is the background, and label i the i-th of `classes`. Later tasks only append."""
+    """Label 0 is the background, and `classes` follow in order. Later tasks only append."""
 
     architecture: Architecture
     tasks: tuple[Names, ...]
     state: dict[str, Tensor]
     trained_on: frozenset[int] = field(default_factory=frozenset)
     """Short hashes of all training images so far, so that evaluation can refuse them."""
+    unused: tuple[int, ...] = ()
+    """Labels that no class has, as ten of COCO's do. They keep their rows, so that no other label moves."""
 
     @property
     def classes(self) -> Names:
         return sum(self.tasks, ())
 
+    @property
+    def label_count(self) -> int:
+        return 1 + len(self.classes) + len(self.unused)
+
+    @property
+    def labels(self) -> tuple[int, ...]:
+        """Each class's label."""
+        return tuple(label for label in range(1, self.label_count) if label not in self.unused)
+
     def to_torchvision(self) -> FasterRCNN:
         """The detector as a plain torchvision model, in eval mode."""
         with torch.device("meta"):
-            model = build_torchvision(self.architecture, len(self.classes))
+            model = build_torchvision(self.architecture, self.label_count)
         model.load_state_dict({name: value.clone() for name, value in self.state.items()}, assign=True)
         # The anchor generator's tensors are no part of the state; it makes them on the CPU regardless.
         return model.eval()
@@ -50,6 +58,7 @@ class Checkpoint:
             "architecture": self.architecture.model_dump(mode="json"),
             "tasks": [list(task) for task in self.tasks],
             "trained_on": torch.tensor(sorted(self.trained_on), dtype=torch.int64),
+            "unused": list(self.unused),
             "model": self.state,
         }
         # Given a path, torch would write the scratch name into the file, and equal detectors would differ.
@@ -60,8 +69,9 @@ class Checkpoint:
     def load(cls, path: Path | str) -> "Checkpoint":
         content = read_weights(Path(path))
         if content.get("format") != FORMAT:
-            raise InputError(
-                f"{path} is not an RGR checkpoint: it has no class names. `rgr-train fit` writes one."
+            raise UnnamedClassesError(
+                f"{path} is not an RGR checkpoint: it has no class names. If it is a torchvision state "
+                "dict, give them as in --old-classes @classes.txt, or convert it with `rgr-train adopt`."
             )
         require_version(path, content.get("version", VERSION), VERSION)
         try:
@@ -70,25 +80,7 @@ class Checkpoint:
                 tuple(tuple(task) for task in content["tasks"]),
                 content["model"],
                 frozenset(content["trained_on"].tolist()),
+                tuple(content.get("unused", ())),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"The checkpoint {path} is damaged: {first_line(error)}.") from error
-
-
-def read_weights(path: Path) -> dict[str, Any]:
-    """A .pth or .safetensors file's dictionary. Nothing but tensors and plain values is unpickled."""
-    try:
-        content = (
-            load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-        )
-    except (
-        OSError,
-        RuntimeError,
-        EOFError,
-        LookupError,
-        ValueError,
-        UnpicklingError,
-        SafetensorError,
-    ) as error:
-        raise InputError(f"{path} is not a checkpoint, is cut short, or holds more than weights.") from error
-    return content if isinstance(content, dict) else {}

@@ -77,6 +77,6 @@ class Convolution:
 
 
 def _has_onednn(x: Tensor) -> bool:
-    if not (x.is_cpu and torch.backends.mkldnn.is_available()):
+    if not (x.is_cpu and len(x) and torch.backends.mkldnn.is_available()):
         return False
     return x.dtype == torch.float32 or (x.dtype == torch.bfloat16 and ONEDNN._is_mkldnn_bf16_supported())

@@ -16,6 +16,7 @@ class _Header(msgspec.Struct):
     architecture: dict[str, Any]
     tasks: tuple[Names, ...]
     trained_on: frozenset[int]
+    labels: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -27,32 +28,45 @@ class DetectorFile:
     architecture: Architecture
     tasks: tuple[Names, ...]
     trained_on: frozenset[int]
+    labels: tuple[int, ...]
+    """Each class's label in the torchvision model."""
 
     @property
     def classes(self) -> Names:
         return sum(self.tasks, ())
 
 
-def open_detector(path: Path | str, workdir: Workdir) -> DetectorFile:
+def checkpoint_path(path: Path | str) -> Path:
     """`path` is a checkpoint, or a run's folder."""
     path = Path(path).absolute()
     if (path / "model.pth").is_file():
         path /= "model.pth"
     if not path.is_file():
         raise InputError(f"The checkpoint {path} {'is not a file' if path.exists() else 'does not exist'}.")
+    return path
+
+
+def open_detector(path: Path | str, workdir: Workdir) -> DetectorFile:
+    path = checkpoint_path(path)
     digest = workdir.digest(path)
     headers = workdir.cache(f"detectors/{digest}", _Header)
     if not (header := headers.entries.get("header")):
         from rgr_data.detector.checkpoint import Checkpoint
 
         checkpoint = Checkpoint.load(path)
-        header = _Header(checkpoint.architecture.model_dump(), checkpoint.tasks, checkpoint.trained_on)
+        header = _Header(
+            checkpoint.architecture.model_dump(), checkpoint.tasks, checkpoint.trained_on, checkpoint.labels
+        )
         headers.add({"header": header})
-    return DetectorFile(path, digest, Architecture(**header.architecture), header.tasks, header.trained_on)
+    return DetectorFile(
+        path, digest, Architecture(**header.architecture), header.tasks, header.trained_on, header.labels
+    )
 
 
 def known_detector(digest: str, workdir: Workdir) -> DetectorFile | None:
     """A detector from the cache alone. It has no file, so it serves only images that it has seen."""
     if not (header := workdir.cache(f"detectors/{digest}", _Header).entries.get("header")):
         return None
-    return DetectorFile(Path(), digest, Architecture(**header.architecture), header.tasks, header.trained_on)
+    return DetectorFile(
+        Path(), digest, Architecture(**header.architecture), header.tasks, header.trained_on, header.labels
+    )

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from rgr_data.datasets.classes import Names
 from rgr_data.detector.architecture import Architecture
-from rgr_data.detector.checkpoint import Checkpoint, read_weights
+from rgr_data.detector.checkpoint import Checkpoint
 from rgr_data.detector.stock import build_torchvision
+from rgr_data.detector.weights import read_weights
 from rgr_data.errors import InputError
 
 BODY = "backbone.body."
@@ -17,7 +18,7 @@ BODY = "backbone.body."
 def random_checkpoint(architecture: Architecture, classes: Names, seed: int) -> Checkpoint:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        model = build_torchvision(architecture, len(classes))
+        model = build_torchvision(architecture, len(classes) + 1)
     # Frozen norms with fresh statistics normalise nothing, so each block would double the variance.
     for block in model.backbone.body.modules():
         if last_norm := getattr(block, "bn3", None) or getattr(block, "bn2", None):

@@ -2,7 +2,8 @@
 
     images    a list of uint8 tensors (height, width, 3), each of any size
     boxes     fp32 corners (left, top, right, bottom), in the pixels of the image as given
-    labels    0 is the background; class i of the checkpoint is label i + 1
+    labels    0 is the background; class i of the checkpoint is label i + 1. Only inside this
+              module do they skip the checkpoint's unused labels
 
 Its results equal torchvision's up to rounding, and its checkpoints show nothing of the fast layers.
 """
@@ -43,7 +44,10 @@ class Detector(nn.Module):
         stock = checkpoint.to_torchvision()
         self.backbone = FoldedBackbone(stock.backbone)
         self.rpn = SparseRPN(stock.rpn)
-        self.roi_heads = BoxHead(stock.roi_heads, self.architecture.strides, self.architecture.class_agnostic)
+        self.roi_heads = BoxHead(stock.roi_heads, self.architecture, checkpoint.unused)
+        self._rows = torch.tensor([0, *checkpoint.labels])
+        self._labels = torch.zeros(checkpoint.label_count, dtype=torch.int64)
+        self._labels[self._rows] = torch.arange(len(self._rows))
         self._mean = nn.Buffer(torch.tensor(stock.transform.image_mean), persistent=False)
         self._std = nn.Buffer(torch.tensor(stock.transform.image_std), persistent=False)
         self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -59,7 +63,10 @@ class Detector(nn.Module):
     def forward(self, images: list[Tensor], targets: list[Target]) -> Losses:
         batch, sizes = self._batch(images)
         targets = [
-            Target(self._send(_rescaled(target.boxes, image.shape[:2], size)), self._send(target.labels))
+            Target(
+                self._send(_rescaled(target.boxes, image.shape[:2], size)),
+                self._send(self._rows[target.labels]),
+            )
             for image, target, size in zip(images, targets, sizes, strict=True)
         ]
         with self._autocast():
@@ -79,8 +86,8 @@ class Detector(nn.Module):
             proposals = self.rpn.propose(pyramid, self.rpn.anchors(batch, pyramid), limits)
             found = self.roi_heads.detect(pyramid, proposals, limits)
         return [
-            detections._replace(boxes=_rescaled(detections.boxes, size, image.shape[:2]))
-            for detections, size, image in zip(found, sizes, images, strict=True)
+            Detections(_rescaled(boxes, size, image.shape[:2]), self._labels[rows], scores)
+            for (boxes, rows, scores), size, image in zip(found, sizes, images, strict=True)
         ]
 
     def _autocast(self) -> torch.autocast:

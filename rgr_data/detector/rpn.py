@@ -1,7 +1,7 @@
 """The region proposal network, with a gradient only where anchors were sampled.
 
 Proposals need the head everywhere but no gradient. The loss needs a gradient, but at a few hundred
-anchors of an image. So the head runs twice: densely without a graph, then on the sampled 3×3 patches.
+anchors of an image. So the head runs twice: densely without a graph, then on the patches around those.
 """
 
 import torch
@@ -12,6 +12,7 @@ from torchvision.models.detection.rpn import RegionProposalNetwork
 from torchvision.ops import batched_nms
 
 from rgr_data.detector.convolution import Convolution
+from rgr_data.detector.product import as_product
 from rgr_data.detector.pyramid import Pyramid
 from rgr_data.detector.samples import SampleLosses, Samples, Target, draw_samples
 
@@ -28,7 +29,8 @@ class SparseRPN(nn.Module):
         self.min_size = stock.min_size
         self.proposals = stock._post_nms_top_n
         self.per_cell: int = stock.head.cls_logits.out_channels
-        self._hidden = Convolution(stock.head.conv[0][0], relu=True)
+        self.min_score = stock.score_thresh
+        self._hidden = [Convolution(block[0], relu=True) for block in stock.head.conv]
         self._anchors: dict[tuple[object, ...], Tensor] = {}
 
     def anchors(self, images: Tensor, pyramid: Pyramid) -> Tensor:
@@ -53,23 +55,28 @@ class SparseRPN(nn.Module):
 
     def _survivors(self, level: Tensor, anchors: Tensor, limits: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """One level's best boxes and their logits, which are -inf where NMS drops them."""
-        logits, deltas = self._read_out(self._hidden(level).permute(0, 2, 3, 1))
+        for convolution in self._hidden:
+            level = convolution(level)
+        logits, deltas = self._read_out(level.permute(0, 2, 3, 1))
         logits, best = logits.flatten(1).topk(min(count, len(anchors)))
         deltas = deltas.reshape(len(level), -1, 4).take_along_dim(best[:, :, None], dim=1)
         boxes = self.coder.decode_single(deltas.flatten(0, 1), anchors[best.flatten()]).view_as(deltas)
         boxes = boxes.clamp(min=0).minimum(limits[:, None])
-        logits = logits.where((boxes[..., 2:] - boxes[..., :2]).amin(dim=2) >= self.min_size, -torch.inf)
+        large = (boxes[..., 2:] - boxes[..., :2]).amin(dim=2) >= self.min_size
+        logits = logits.where(large & (logits.sigmoid() >= self.min_score), -torch.inf)
         image = torch.arange(len(level), device=level.device).repeat_interleave(best.shape[1])
         kept = batched_nms(boxes.flatten(0, 1), logits.flatten(), image, self.nms_threshold)
         return boxes, torch.full_like(logits, -torch.inf).put_(kept, logits.take(kept))
 
     def losses(self, pyramid: Pyramid, anchors: Tensor, targets: list[Target]) -> SampleLosses:
         samples = draw_samples([anchors] * len(targets), targets, self.matcher, self.sampler)
-        conv = self.head.conv[0][0]
-        weight = conv.weight.permute(0, 2, 3, 1).flatten(1)
-        logits, deltas = self._read_out(
-            functional.linear(self._patches(pyramid, samples), weight, conv.bias).relu()
-        )
+        patches, inside = self._patches(pyramid, samples)
+        for conv, _ in self.head.conv:
+            # Each convolution pads its own input with zeros.
+            maps = (patches * inside[..., None]).permute(0, 3, 1, 2)
+            patches = as_product(maps, conv.weight, conv.bias, (0, 0), (1, 1)).relu().permute(0, 2, 3, 1)
+            inside = inside[:, 1:-1, 1:-1]
+        logits, deltas = self._read_out(patches.flatten(1))
         own = torch.arange(len(logits), device=logits.device), samples.candidate % self.per_cell
         objectness = functional.binary_cross_entropy_with_logits(
             logits[own], (samples.label > 0).to(logits.dtype), reduction="none"
@@ -88,15 +95,15 @@ class SparseRPN(nn.Module):
     def _anchor_counts(self, pyramid: Pyramid) -> list[int]:
         return [level.shape[2] * level.shape[3] * self.per_cell for level in pyramid.levels]
 
-    def _patches(self, pyramid: Pyramid, samples: Samples) -> Tensor:
-        """The 3×3 cells around each sampled anchor, zero outside the map: (samples, 9 × channels)."""
+    def _patches(self, pyramid: Pyramid, samples: Samples) -> tuple[Tensor, Tensor]:
+        """The cells that each sampled anchor sees, (samples, y, x, channels), and which are in the map."""
         counts = samples.candidate.new_tensor(self._anchor_counts(pyramid))
         ends = counts.cumsum(0)
         level = torch.bucketize(samples.candidate, ends, right=True)
         cell = ((samples.candidate - (ends - counts)[level]) // self.per_cell)[:, None, None]
         start, height, width = (column[:, None, None] for column in pyramid.locate(level, samples.image))
-        steps = torch.arange(-1, 2, device=cell.device)
+        steps = torch.arange(-len(self._hidden), len(self._hidden) + 1, device=cell.device)
         y, x = cell // width + steps[:, None], cell % width + steps
         inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
         rows = (start + y * width + x) * inside
-        return (pyramid.table.index_select(0, rows.flatten()) * inside.view(-1, 1)).view(len(rows), -1)
+        return pyramid.table.index_select(0, rows.flatten()).unflatten(0, rows.shape), inside

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rgr_data.adoption.command import open_old, open_stage
 from rgr_data.config import flattened, revised
 from rgr_data.datasets.classes import Names, classes_not_in, parse_classes, require_classes
 from rgr_data.datasets.destination import require_replaceable
 from rgr_data.datasets.export import copy_export
-from rgr_data.detector.file import open_detector
 from rgr_data.errors import InputError, listing
 from rgr_data.generation.diffusion import DiffusionSource
 from rgr_data.generation.folder import FolderSource
@@ -76,7 +76,7 @@ def generate(
     names, workdir = parse_classes(classes), Workdir(settings.workdir)
     if out and not detector:
         raise InputError("An export needs boxes: give --detector with --out.")
-    old = open_detector(detector, workdir) if detector else None
+    old = open_old(detector, settings, workdir) if detector else None
     names = require_classes(names, old.classes, detector) if old else names
     source = source or open_source(settings, workdir, names)
     if old:
@@ -116,7 +116,7 @@ def scs(
     settings = revised(
         settings, {**(latest.choices if latest else {}), **_stated({"replay.eta": eta, "replay.tau": tau})}
     )
-    previous, stage = open_detector(old, workdir), open_detector(new, workdir)
+    previous, stage = open_old(old, settings, workdir), open_stage(new, settings, workdir)
     require_disjoint(previous, stage)
     source = source or open_source(settings, workdir, previous.classes + stage.classes)
     recorded = "Carrying on from `generate`. " if latest else ""

@@ -50,6 +50,10 @@ class ClassSummary(msgspec.Struct):
     evaluations: int = 0
     """UNet evaluations for all images tried. With guidance, a step of one image takes two."""
 
+    @property
+    def why_rejected(self) -> str:
+        return ", ".join(f"{count} {reason}" for reason, count in self.rejections.items())
+
 
 class _Summaries(msgspec.Struct):
     version: int

@@ -8,6 +8,8 @@ from uuid import uuid4
 
 import msgspec
 
+from rgr_data.errors import InputError
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -19,6 +21,17 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def require_reachable(path: Path) -> None:
+    if blocker := next((parent for parent in path.absolute().parents if parent.is_file()), None):
+        raise InputError(f"Cannot write {path}: {blocker} is a file.")
+
+
+def require_new(path: Path) -> None:
+    require_reachable(path)
+    if path.exists():
+        raise InputError(f"{path} exists already. Delete it, or give another --out.")
 
 
 def to_json(value: object, indent: int = 2) -> bytes:

@@ -18,6 +18,7 @@ from rgr_data import (
     is_among,
     listing,
     open_detector,
+    open_old,
     parse_classes,
     read_images,
     read_json,
@@ -64,7 +65,7 @@ def drift(
     settings = settings or RunSettings()
     workdir = Workdir(settings.workdir)
     data = ground_truth(read_images(images, workdir, split, as_files))
-    before, after = open_detector(old, workdir), open_detector(new, workdir)
+    before, after = open_old(old, settings, workdir), open_detector(new, workdir)
     waivers = require_classes(parse_classes(waive), before.classes, before.path) if waive else ()
     if dropped := classes_not_in(before.classes, after.classes):
         log.warning("%s lacks the old classes %s. Are --old and --new swapped?", new, listing(dropped))

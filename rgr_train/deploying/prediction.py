@@ -58,7 +58,7 @@ def predict(
     detector = open_detector(checkpoint, workdir)
     categories = data.category_ids()
     if not categories:
-        categories.update(enumerate(detector.classes, 1))
+        categories.update(zip(detector.labels, detector.classes, strict=True))
     names = list(categories.values())
     if not (known := classes_in(detector.classes, names)):
         raise InputError(

@@ -13,7 +13,8 @@ from rgr_data import (
     classes_in,
     classes_not_in,
     listing,
-    open_detector,
+    open_old,
+    open_stage,
     parse_classes,
     require_classes,
     require_disjoint,
@@ -39,6 +40,8 @@ class Curriculum:
     """The tasks were listed, as in an experiment. Otherwise the whole dataset is one new task."""
     old: DetectorFile | None = None
     stage: DetectorFile | None = None
+    waived: Names = ()
+    """The old classes that get no replay."""
 
     def seen(self, task: int) -> Names:
         return sum(self.tasks[: task + 1], ())
@@ -82,7 +85,7 @@ def build_curriculum(settings: RunSettings, train: Dataset, test: Dataset, workd
     listed = listed_tasks(settings, train)
     if not (listed or settings.old):
         raise InputError("Give the detector to teach with --old, or set 'tasks' or 'protocol' in rgr.toml.")
-    old = open_detector(settings.old, workdir) if settings.old else None
+    old = open_old(settings.old, settings, workdir) if settings.old else None
     new = _after(old, listed or (classes_not_in(train.classes_with_boxes, old.classes),)) if old else listed
     new = tuple(require_classes(task, train.classes_with_boxes, train.name) for task in new)
     if settings.protocol and (unused := classes_not_in(train.classes, train.classes_with_boxes)):
@@ -91,8 +94,17 @@ def build_curriculum(settings: RunSettings, train: Dataset, test: Dataset, workd
     scored = sum((*listed, *new), ()) + (old.classes if old and settings.old_labels_complete else ())
     if old and not listed and (known := classes_in(train.classes_with_boxes, old.classes)):
         log.info("The boxes of the old classes %s are trained on too.", listing(known))
-    stage = _stage(open_detector(settings.stage, workdir), old, tasks) if settings.stage else None
-    return Curriculum(tasks, train, test, scored, bool(listed), old, stage)
+    stage = _stage(open_stage(settings.stage, settings, workdir), old, tasks) if settings.stage else None
+    waived = (
+        require_classes(parse_classes(settings.waive), sum(tasks[:-1], ()), "The old detector")
+        if settings.waive
+        else ()
+    )
+    if waived and not classes_not_in(tasks[0], waived):
+        raise InputError(
+            "With all old classes waived there is nothing to replay. Use --method pseudo instead."
+        )
+    return Curriculum(tasks, train, test, scored, bool(listed), old, stage, waived)
 
 
 def _after(old: DetectorFile, tasks: tuple[Names, ...]) -> tuple[Names, ...]:

@@ -18,6 +18,8 @@ class Node:
     cost: Callable[[], Cost] = Cost
     file: str = ""
     """The result's name in the step's folder; empty for the folder itself."""
+    check: Callable[[Path], None] = lambda folder: None
+    """Raises if the run cannot go on from this step's result."""
     _step: Step | None = field(default=None, init=False)
 
     @property

@@ -12,6 +12,7 @@ from rgr_data import (
     classes_not_in,
     flattened,
     listing,
+    open_old,
     recall,
     revised,
 )
@@ -74,7 +75,8 @@ def _misfit(
     follows = not learned or same_classes(sum(tasks[: len(learned)], ()), old)
     if not (follows and upcoming and same_classes(upcoming[0], new)):
         return f"it adds {listing(new)} to {listing(old)}, which is not a task of this run"
-    expected = {settings.old or Path(record.choices["old"]): record.digests[0]}
+    given = settings.old and open_old(settings.old, settings, workdir).path
+    expected = {given or Path(record.choices["old"]): record.digests[0]}
     if not settings.stage:
         expected[Path(record.choices["stage"])] = record.digests[1]
     for file, digest in expected.items():

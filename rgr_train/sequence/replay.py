@@ -9,10 +9,12 @@ from rgr_data import (
     ClassPool,
     Cost,
     ImageSource,
+    Names,
     Replay,
     ScsRecord,
     Step,
     Workdir,
+    classes_not_in,
     open_detector,
     open_source,
     read_summaries,
@@ -40,7 +42,14 @@ class Replayer:
 
     def step(self, task: int, old: Path, stage: Path | None = None) -> Step:
         rival = open_detector(stage, self.workdir) if stage else None
-        replay = Replay(self.source, self.settings, self.workdir, open_detector(old, self.workdir), rival)
+        replay = Replay(
+            self.source,
+            self.settings,
+            self.workdir,
+            open_detector(old, self.workdir),
+            rival,
+            self._old_classes(task),
+        )
         step, capped = replay.step(), self._capped(task, bool(stage))
         from_scs = self.record and self.record.export.name == step.folder.name and step.done
         if from_scs and sum(row.kept for row in read_summaries(step.folder)) <= (
@@ -55,6 +64,11 @@ class Replayer:
         if self.record and stage and task == 1:
             log.info("Ignoring the scs export %s: %s.", self.record.export, differences(capped, self.record))
         return step
+
+    def old_replay(self, settings: RunSettings) -> Replay:
+        """IGR on the classes of the user's own detector."""
+        assert self.curriculum.old
+        return Replay(self.source, settings, self.workdir, self.curriculum.old, classes=self._old_classes(1))
 
     def quotas(self, task: int, with_stage: bool) -> dict[str, int]:
         """Per class, how many images the task replays at most."""
@@ -81,8 +95,11 @@ class Replayer:
         source.release()
         return cost
 
+    def _old_classes(self, task: int) -> Names:
+        return classes_not_in(self.curriculum.seen(task - 1), self.curriculum.waived)
+
     def _quotas(self, settings: RunSettings, task: int, with_stage: bool) -> dict[str, int]:
-        old = dict.fromkeys(self.curriculum.seen(task - 1), settings.replay.old_quota)
+        old = dict.fromkeys(self._old_classes(task), settings.replay.old_quota)
         return old | dict.fromkeys(
             self.curriculum.tasks[task] if with_stage else (), settings.replay.new_quota
         )

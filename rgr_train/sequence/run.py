@@ -3,13 +3,14 @@
 import logging
 from dataclasses import dataclass
 
-from rgr_data import Cost, ImageSource, Tuning, Workdir, open_source, revised
+from rgr_data import Cost, ImageSource, Tuning, Workdir, classes_not_in, open_source, revised
 from rgr_train.sequence.curriculum import build_curriculum
 from rgr_train.sequence.graph import Node, in_order
 from rgr_train.sequence.inheritance import inherit
 from rgr_train.sequence.leaks import without_leaks
 from rgr_train.sequence.methods import REPLAYING, Methods
 from rgr_train.sequence.outcome import MethodResult, Outcome
+from rgr_train.sequence.probe import probe
 from rgr_train.sequence.replay import Replayer
 from rgr_train.sequence.splits import read_splits
 from rgr_train.settings import RunSettings
@@ -39,6 +40,7 @@ def run(settings: RunSettings, source: ImageSource | None = None) -> list[Method
         if not node.done:
             log.info("[%d/%d] %s", number, len(job.nodes), node.title)
             node.step.run()
+        node.check(node.step.folder)
     return [outcome.result() for outcome in job.outcomes]
 
 
@@ -69,7 +71,9 @@ class _Run:
         if last and set(settings.methods) & set(REPLAYING):
             if not source and (tuning := _tuning(settings, workdir)):
                 settings = revised(settings, {"generator.lora": str(tuning.step.folder)})
-            replayed = curriculum.seen(last if "rgr" in settings.methods else last - 1)
+            replayed = classes_not_in(
+                curriculum.seen(last if "rgr" in settings.methods else last - 1), curriculum.waived
+            )
             source = source or open_source(settings, workdir, replayed)
         else:
             source = None
@@ -80,7 +84,8 @@ class _Run:
         if not curriculum.old or "joint" in settings.methods:
             backbone_weights(settings)
         self.outcomes = [Outcome(self.methods, method) for method in dict.fromkeys(settings.methods)]
-        self.nodes = in_order(outcome.node for outcome in self.outcomes)
+        probes = [probe(replayer)] if replayer and not curriculum.listed else []
+        self.nodes = in_order([*probes, *(outcome.node for outcome in self.outcomes)])
 
     def plan(self) -> list[PlannedStep]:
         drawing = self._drawing_cost()

@@ -18,11 +18,12 @@ from rgr_data import (
     is_ground_truth,
     is_ignored,
     is_main_process,
-    open_detector,
+    open_old,
     parse_classes,
     read_dataset,
     require_classes,
     require_no_old_labels,
+    require_reachable,
 )
 from rgr_train.settings import TrainSettings
 from rgr_train.training.job import MODEL_FILE, Job, training_cost
@@ -63,7 +64,7 @@ def fit(
     if is_ignored(data.boxes).all():
         raise InputError(f"{data.name} has no boxes to train on.")
     former = _require_replaceable(out, old, workdir)
-    start = open_detector(old, workdir) if old else None
+    start = open_old(old, settings, workdir) if old else None
     if start and not keep_old_labels:
         require_no_old_labels(data, start)
     if start and settings.training.weights:
@@ -95,8 +96,7 @@ def _only_task(data: Dataset, classes: Names) -> Dataset:
 
 def _require_replaceable(out: Path, old: Path | str | None, workdir: Workdir) -> Path | None:
     """Refuse to replace what would then be lost. Return the work folder's copy of `out`, if that exists."""
-    if blocker := next((parent for parent in out.absolute().parents if parent.is_file()), None):
-        raise InputError(f"Cannot write {out}: {blocker} is a file.")
+    require_reachable(out)
     if not out.exists():
         return None
     if old and Path(old).exists() and out.samefile(old):

@@ -6,6 +6,7 @@ import torch
 
 from rgr_data import Checkpoint, Names, class_positions
 
+NEW = -1
 PREDICTOR = "roi_heads.box_predictor"
 # Fast R-CNN's initial deviations: small, so that a new class barely moves the old classes' scores.
 NEW_ROW_STD = {"cls_score": 0.01, "bbox_pred": 0.001}
@@ -13,17 +14,22 @@ NEW_ROW_STD = {"cls_score": 0.01, "bbox_pred": 0.001}
 
 def with_tasks(checkpoint: Checkpoint, tasks: tuple[Names, ...], seed: int) -> Checkpoint:
     """The detector with a head for `tasks`. The background and known classes keep their rows exactly."""
-    rows = torch.tensor([-1, *class_positions(sum(tasks, ()), checkpoint.classes)]) + 1
-    new = rows == 0
-    new[0] = False
+    classes, labels = sum(tasks, ()), (*checkpoint.labels, NEW)
+    sources = [0, *(labels[at] for at in class_positions(classes, checkpoint.classes))]
+    unused: tuple[int, ...] = ()
+    # A detector that only gains classes keeps its unused labels too, so that no label moves.
+    if sources[1 : len(labels)] == list(checkpoint.labels):
+        sources, unused = [*range(checkpoint.label_count), *sources[len(labels) :]], checkpoint.unused
+    rows = torch.tensor(sources)
+    new, rows = rows == NEW, rows.clamp(min=0)
     generator = torch.Generator().manual_seed(seed)
     state = dict(checkpoint.state)
     for layer, std in NEW_ROW_STD.items():
         names = f"{PREDICTOR}.{layer}.weight", f"{PREDICTOR}.{layer}.bias"
-        weight, bias = (state[name].unflatten(0, (len(checkpoint.classes) + 1, -1))[rows] for name in names)
+        weight, bias = (state[name].unflatten(0, (checkpoint.label_count, -1))[rows] for name in names)
         # All rows of a class-agnostic regressor are the same, so a new class has the right one already.
         if not (layer == "bbox_pred" and checkpoint.architecture.class_agnostic):
             weight[new] = std * torch.randn(weight[new].shape, generator=generator)
             bias[new] = 0
         state.update(zip(names, (weight.flatten(0, 1), bias.flatten()), strict=True))
-    return replace(checkpoint, tasks=tasks, state=state)
+    return replace(checkpoint, tasks=tasks, state=state, unused=unused)

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from rgr_data import Checkpoint
 
 MODEL_FILE = "model.pth"
-CHECKPOINT_BYTES = {"resnet18": 65e6, "resnet34": 105e6, "resnet50": 170e6, "resnet101": 245e6}
+CHECKPOINT_BYTES = {"resnet18": 65e6, "resnet34": 105e6, "resnet50": 170e6, "mobilenet_v3_large": 80e6}
+LARGE_CHECKPOINT_BYTES = 300e6
 
 
 @dataclass(frozen=True)
@@ -85,4 +86,7 @@ class Job:
 
 def training_cost(images: int, architecture: Architecture, settings: TrainSettings, workdir: Workdir) -> Cost:
     pace = seconds_per_image(architecture, settings.precision, workdir, settings.training.trainable_stages)
-    return Cost(images * settings.training.epochs * pace, int(CHECKPOINT_BYTES[architecture.backbone]))
+    return Cost(
+        images * settings.training.epochs * pace,
+        int(CHECKPOINT_BYTES.get(architecture.backbone, LARGE_CHECKPOINT_BYTES)),
+    )

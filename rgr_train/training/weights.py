@@ -18,7 +18,9 @@ IMAGENET = {
 
 def backbone_weights(settings: TrainSettings) -> Path | None:
     """The file, downloaded if need be. None only where random weights were asked for by name."""
-    name = settings.training.weights or IMAGENET[settings.detector.backbone]
+    name = settings.training.weights or IMAGENET.get(settings.detector.backbone)
+    if not name:
+        raise InputError(f"Give the starting weights of {settings.detector.backbone} with --weights.")
     if name == RANDOM:
         return None
     path = Path(name)

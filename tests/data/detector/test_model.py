@@ -24,6 +24,7 @@ ARCHITECTURES = {
         train_proposals=50,
         test_proposals=30,
     ),
+    "v2": Architecture(**SMALL, backbone="resnet18", heads="v2", train_proposals=50, test_proposals=30),
 }
 BOXES = [[10.0, 12, 60, 50], [30, 5, 90, 70]]
 # Each case is a batch of (height, width, boxes).

@@ -1,0 +1,1 @@
+"""From a plain torchvision detector to a checkpoint, and back."""

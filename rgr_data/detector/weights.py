@@ -1,0 +1,61 @@
+"""Read a file of weights without running anything that it names."""
+
+import zipfile
+from collections import OrderedDict
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from rgr_data.errors import InputError
+
+UNREADABLE = (
+    OSError,
+    RuntimeError,
+    EOFError,
+    LookupError,
+    ValueError,
+    TypeError,
+    UnpicklingError,
+    SafetensorError,
+)
+
+
+class _Skipped:
+    """Stands in for what training scripts save beside the weights: arguments, paths, NumPy scalars."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, _: object) -> None:
+        pass
+
+
+def _skipped_mapping(*_: object) -> OrderedDict[object, object]:
+    return OrderedDict()
+
+
+def read_weights(path: Path) -> dict[str, Any]:
+    """A .pth or .safetensors file's dictionary. Nothing but tensors and plain values is unpickled."""
+    try:
+        content = load_file(path) if path.suffix == ".safetensors" else _unpickled(path)
+    except UNREADABLE as error:
+        raise InputError(f"{path} is not a checkpoint, is cut short, or holds more than weights.") from error
+    if isinstance(content, _Skipped):
+        raise InputError(
+            f"{path} holds a whole model, whose loading would run its code. Save model.state_dict() instead."
+        )
+    return content if isinstance(content, dict) else {}
+
+
+def _unpickled(path: Path) -> object:
+    foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
+    # torch fills only real dictionaries with items.
+    stand_ins: list[Any] = [
+        (_skipped_mapping if n.lower().endswith("dict") else _Skipped, n) for n in foreign
+    ]
+    with torch.serialization.safe_globals(stand_ins):
+        return torch.load(path, "cpu", weights_only=True)

@@ -1,0 +1,47 @@
+"""Before any training, make sure that each class of the user's detector can be replayed."""
+
+import shlex
+from pathlib import Path
+
+from rgr_data import ClassSummary, InputError, Step, read_summaries, revised
+from rgr_train.sequence.graph import Node
+from rgr_train.sequence.replay import Replayer
+
+# A class of which one image in ten passes fails all of these once in seventy runs.
+TRIES = 40
+
+
+def probe(replayer: Replayer) -> Node:
+    """A replay of one image per class. Its images are the first of the real replay, so none is wasted."""
+    settings = replayer.settings
+    budget = min(TRIES, settings.replay.budget_for(max(1, settings.replay.old_quota)))
+    brief = revised(
+        settings, {"replay.old_quota": min(1, settings.replay.old_quota), "replay.budget": budget}
+    )
+
+    def make(*_: Path) -> Step:
+        return replayer.old_replay(brief).step()
+
+    def check(export: Path) -> None:
+        if failed := [row for row in read_summaries(export) if row.kept < row.quota]:
+            raise InputError(_advice(failed, replayer, export))
+
+    inputs = (replayer.tuning,) if replayer.tuning else ()
+    return Node("Try a few images of each old class", make, inputs, check=check)
+
+
+def _advice(failed: list[ClassSummary], replayer: Replayer, export: Path) -> str:
+    causes = "; ".join(f"{row.name} ({row.why_rejected or 'no images'})" for row in failed)
+    folder = replayer.settings.generator.folder
+    remedy = (
+        f"Put other pictures in each one's subfolder of {folder}"
+        if folder
+        else "Describe each in generator.names or generator.prompts, teach the generator with "
+        "`rgr-data finetune` and --lora, give pictures with --from-folder"
+    )
+    waiver = shlex.quote(",".join([*replayer.curriculum.waived, *(row.name for row in failed)]))
+    return (
+        f"These classes have no usable replay, and would be forgotten: {causes}. {remedy}, lower "
+        f"replay.tau, or accept the loss with --waive {waiver}. To see what was tried: "
+        f"rgr-data view {shlex.quote(str(export))}"
+    )
