@@ -75,6 +75,7 @@ def _reporting() -> Iterator[None]:
     # These libraries' own bars would tear ours.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if err.is_terminal else "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("DIFFUSERS_VERBOSITY", "error")
     out.quiet = not rgr_data.is_main_process()
     handler = _Messages(logging.INFO if rgr_data.is_main_process() else logging.ERROR)
     loggers = [logging.getLogger(name) for name in ("rgr_data", "rgr_train")]

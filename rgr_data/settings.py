@@ -98,7 +98,9 @@ class LoraSettings(Section):
     rate: PositiveFloat = 1e-4
     """AdamW's learning rate."""
     rank: PositiveInt = 8
-    """The rank of the update to each attention layer."""
+    """The rank of the update to each layer."""
+    convolutions: bool = False
+    """Tune the residual blocks' convolutions as well as the attention layers. It moves the style further."""
     save_seconds: NonNegativeFloat = 120
     """Seconds between the saves from which an interrupted tuning resumes."""
 

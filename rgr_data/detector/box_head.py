@@ -50,7 +50,7 @@ class BoxHead(nn.Module):
         self._named = nn.Buffer(torch.tensor(named), persistent=False)
         layers = list(self.box_head.children())
         self._convolutions = [
-            Convolution(*layer[:2], relu=True) for layer in layers if isinstance(layer, nn.Sequential)
+            Convolution(layer[0], layer[1], relu=True) for layer in layers if isinstance(layer, nn.Sequential)
         ]
         dense = {
             name: layer for name, layer in self.box_head.named_children() if isinstance(layer, nn.Linear)

@@ -1,12 +1,16 @@
 """Load a diffusers pipeline onto the device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from diffusers import AutoencoderKL, AutoPipelineForText2Image, UNet2DConditionModel
+from diffusers.utils import logging as diffusers_logging
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from safetensors import SafetensorError
+from transformers.utils.logging import set_tqdm_hook
 
 from rgr_data.errors import InputError, first_line
 from rgr_data.generation.model import ADVICE, Model
@@ -19,13 +23,14 @@ def load_pipeline(model: Model, precision: Precision, lora: Path | None = None, 
     device = default_device()
     dtype = compute_dtype(precision, device)
     try:
-        pipeline = AutoPipelineForText2Image.from_pretrained(
-            model.location,
-            revision=model.commit,
-            variant=model.variant,
-            local_files_only=offline,
-            dtype=dtype,
-        )
+        with _without_bars():
+            pipeline = AutoPipelineForText2Image.from_pretrained(
+                model.location,
+                revision=model.commit,
+                variant=model.variant,
+                local_files_only=offline,
+                dtype=dtype,
+            )
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
         raise hub_error(model.location, "weights", ADVICE, error) from error
     except (OSError, ValueError, SafetensorError) as error:
@@ -42,6 +47,20 @@ def load_pipeline(model: Model, precision: Precision, lora: Path | None = None, 
     if device.type == "cpu":
         keep_freed_memory()
     return pipeline.to(device)
+
+
+@contextmanager
+def _without_bars() -> Iterator[None]:
+    """Hide the bars for reading from disk, but not the hub's for downloading."""
+    shown = diffusers_logging.is_progress_bar_enabled()
+    diffusers_logging.disable_progress_bar()
+    hook = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(hook)
+        if shown:
+            diffusers_logging.enable_progress_bar()
 
 
 def _load_lora(pipeline: Any, file: Path) -> None:

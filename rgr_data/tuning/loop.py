@@ -1,4 +1,4 @@
-"""Train a LoRA on the attention layers of a pipeline's UNet."""
+"""Train a LoRA on a pipeline's UNet."""
 
 import time
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ from rgr_data.tuning.examples import Example, load_example, picks
 from rgr_data.workdir.keys import derive_seed
 
 ATTENTION = ["to_q", "to_k", "to_v", "to_out.0"]
+CONVOLUTIONS = ["conv1", "conv2"]
 MAX_GRADIENT_NORM = 1
 
 
@@ -42,12 +43,11 @@ class LoraTrainer:
                 "lora.batch_size counts all processes' images: it must be a multiple of their number."
             )
         self._schedule = DDPMScheduler.from_config(pipeline.scheduler.config)
-        self._config = LoraConfig(
-            r=settings.lora.rank, lora_alpha=settings.lora.rank, target_modules=ATTENTION
-        )
+        layers = ATTENTION + CONVOLUTIONS * settings.lora.convolutions
+        config = LoraConfig(r=settings.lora.rank, lora_alpha=settings.lora.rank, target_modules=layers)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
-            pipeline.unet.add_adapter(self._config)
+            pipeline.unet.add_adapter(config)
         # Half precision would lose the small updates.
         self._weights = torch.nn.ParameterList(
             p for p in pipeline.unet.parameters() if p.requires_grad
@@ -85,12 +85,11 @@ class LoraTrainer:
                 advance(1)
 
     def save(self, folder: Path) -> None:
-        """As `load_lora_weights` reads it. Without the metadata, it would guess the scale."""
+        """As `load_lora_weights` reads it. It takes alpha to be the rank, and so needs no metadata."""
         layers = {
             name: value.contiguous() for name, value in get_peft_model_state_dict(self._pipeline.unet).items()
         }
-        metadata = {"r": self._config.r, "lora_alpha": self._config.lora_alpha, "target_modules": ATTENTION}
-        self._pipeline.save_lora_weights(folder, unet_lora_layers=layers, unet_lora_adapter_metadata=metadata)
+        self._pipeline.save_lora_weights(folder, unet_lora_layers=layers)
 
     def _batches(self, first: int) -> Iterator[list[Example]]:
         """This process's share of each step from `first` on."""

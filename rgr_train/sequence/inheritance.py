@@ -41,15 +41,14 @@ def inherit(settings: RunSettings, train: Dataset, workdir: Workdir) -> tuple[Ru
     return settings, None
 
 
-def differences(settings: RunSettings, record: ScsRecord) -> str:
-    """Why a run's replay is not the export of `record`."""
+def differences(settings: RunSettings, record: ScsRecord) -> list[str]:
+    """The settings by which a run's replay is not the export of `record`."""
     own = flattened(settings.model_dump(mode="json"))
-    changes = [
+    return [
         f"{key} is {own.get(key)} here and {value} there"
         for key, value in record.choices.items()
-        if own.get(key) != value
+        if own.get(key) != value and key != "old"
     ]
-    return "; ".join(changes) or "it was deleted, or its source of images or their curation has changed"
 
 
 def _open_choices(record: ScsRecord, settings: RunSettings) -> dict[str, object]:

@@ -62,7 +62,9 @@ class Replayer:
             log.info("To fit its cap, replay has %d images per old class and %d per new one.", *quotas)
             step = replace(replay, settings=capped).step()
         if self.record and stage and task == 1:
-            log.info("Ignoring the scs export %s: %s.", self.record.export, differences(capped, self.record))
+            reason = "; ".join(differences(capped, self.record))
+            reason = reason or "it was deleted, or its classes, source of images or curation have changed"
+            log.info("Ignoring the scs export %s: %s.", self.record.export, reason)
         return step
 
     def old_replay(self, settings: RunSettings) -> Replay:

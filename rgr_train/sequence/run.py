@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rgr_data import Cost, ImageSource, Tuning, Workdir, classes_not_in, open_source, revised
 from rgr_train.sequence.curriculum import build_curriculum
 from rgr_train.sequence.graph import Node, in_order
-from rgr_train.sequence.inheritance import inherit
+from rgr_train.sequence.inheritance import differences, inherit
 from rgr_train.sequence.leaks import without_leaks
 from rgr_train.sequence.methods import REPLAYING, Methods
 from rgr_train.sequence.outcome import MethodResult, Outcome
@@ -78,13 +78,15 @@ class _Run:
         else:
             source = None
         curriculum = without_leaks(curriculum, source, tuning, settings)
-        first = tuning and Node("Fine-tune the generator", lambda: tuning.step, cost=tuning.cost)
+        first = Node("Fine-tune the generator", lambda: tuning.step, cost=tuning.cost) if tuning else None
         replayer = Replayer(source, curriculum, settings, workdir, record, first) if source else None
         self.methods = Methods(curriculum, settings, workdir, replayer)
         if not curriculum.old or "joint" in settings.methods:
             backbone_weights(settings)
         self.outcomes = [Outcome(self.methods, method) for method in dict.fromkeys(settings.methods)]
-        probes = [probe(replayer)] if replayer and not curriculum.listed else []
+        # Whoever built this replay with `scs` has seen what each class got.
+        reviewed = record and not differences(settings, record)
+        probes = [probe(replayer)] if replayer and not (curriculum.listed or reviewed) else []
         self.nodes = in_order([*probes, *(outcome.node for outcome in self.outcomes)])
 
     def plan(self) -> list[PlannedStep]:

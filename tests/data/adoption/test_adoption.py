@@ -143,7 +143,7 @@ def test_wrapped_files_give_the_same_weights(wrapping):
 
 class Writer:
     def __reduce__(self):
-        return Path.touch, (Path("written"),)
+        return open, ("written", "w")
 
 
 def test_nothing_that_a_file_names_is_run():

@@ -53,7 +53,7 @@ def test_a_newer_format_is_refused():
     [
         (lambda path: path.write_text("hello"), "not a checkpoint"),
         (lambda path: path.write_bytes(b""), "not a checkpoint"),
-        (lambda path: torch.save(torch.nn.Linear(1, 1), path), "holds more than weights"),
+        (lambda path: torch.save(torch.nn.Linear(1, 1), path), "holds a whole model"),
         (lambda path: torch.save({"weight": torch.ones(1)}, path), "no class names"),
         (lambda path: None, "does not exist"),
     ],

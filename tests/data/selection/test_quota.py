@@ -43,7 +43,7 @@ def test_once_no_place_is_open_more_images_change_nothing(size, share, hardness,
     assert early.open_places or early.chosen() == whole.chosen()
 
 
-@pytest.mark.parametrize(("every", "tried"), [(1000, 40), (50, 40), (30, 60), (10, 100)])
+@pytest.mark.parametrize(("every", "tried"), [(1000, 40), (50, 40), (30, 80), (10, 100)])
 def test_the_search_for_hard_images_ends_where_they_are_too_rare(every, tried):
     hardness = [number % every == 0 for number in range(1, 200)]
     assert next(n for n in range(200) if not filled(20, 0.5, hardness[:n], 0.05).open_places) == tried

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image
 
 from rgr_data import GeneratorSettings, InputError, finetune, generate, read_dataset, show_progress
 from rgr_data.generation.model import LORA_FILE
@@ -25,28 +25,31 @@ def brief(settings):
     return lambda **changes: settings(generator=SAMPLING, lora={"steps": 4, "save_seconds": 0}, **changes)
 
 
-def blueness(export):
+def redness(export):
+    """Red less blue, in the shapes."""
     pixels = np.array([Image.open(image.path) for image in read_dataset(export).images], dtype=float)
-    return (pixels[..., 2] - pixels[..., 0]).mean()
+    return (pixels[pixels.max(axis=3) > 190] @ [1, 0, -1]).mean()
 
 
-def test_tuning_on_blueprints_turns_samples_blue_and_keeps_their_class(settings, detectors):
-    write_scenes(Path("blueprints"), OLD + NEW, count=80, seed=5)
-    for file in Path("blueprints/data").iterdir():
-        ImageOps.colorize(Image.open(file).convert("L"), "navy", "white", blackpoint=60, whitepoint=180).save(
-            file
-        )
-    tuned = finetune(
-        "blueprints", settings(generator=SAMPLING, lora={"steps": 100, "rate": 0.003}), out="lora"
-    )
+def test_tuning_on_orange_shapes_turns_samples_orange_and_keeps_their_class(settings, detectors):
+    write_scenes(Path("orange"), OLD + NEW, count=80, seed=5)
+    for file in Path("orange/data").iterdir():
+        pixels = np.array(Image.open(file))
+        pixels[pixels.max(axis=2) > 190] = 255, 150, 90
+        Image.fromarray(pixels).save(file)
+    recipe = {"steps": 200, "rate": 0.002, "convolutions": True}
+    tuned = finetune("orange", settings(generator=SAMPLING, lora=recipe), out="lora")
     before, after = (
         generate(
             OLD, settings(generator=own), detector=detectors / "old.pth", tau=0.7, per_class=16, budget=16
         )
         for own in (SAMPLING, SAMPLING | {"lora": str(tuned.lora)})
     )
-    assert abs(blueness(before.export)) < 0.2 * blueness("blueprints")
-    assert blueness(after.export) > 0.6 * blueness("blueprints")
+    print(
+        [(round(redness(result.export)), [row.kept for row in result.classes]) for result in (before, after)]
+    )
+    assert abs(redness(before.export)) < 0.2 * redness("orange")
+    assert redness(after.export) > 0.6 * redness("orange")
     assert all(row.kept >= 12 for row in after.classes)
 
 
