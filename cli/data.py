@@ -83,8 +83,9 @@ def scs(
     settings = settings_from(
         {"old_classes": old_classes, "stage_classes": new_classes, "workdir": workdir}, assignments
     )
-    tau = options.stated("replay.tau", tau, assignments)
-    render.show(rgr_data.scs(old, new, settings, eta=eta, tau=tau, out=out), as_json, render.replay)
+    stated = options.overrides({}, assignments)
+    result = rgr_data.scs(old, new, settings, eta=eta, tau=tau, out=out, overrides=stated)
+    render.show(result, as_json, render.replay)
 
 
 @app.command()

@@ -22,7 +22,7 @@ def setting(key: str, flag: str, metavar: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=f"{field.description}{default}", show_default=False)
 
 
-def _overrides(flags: Mapping[str, object], assignments: list[str] | None) -> dict[str, object]:
+def overrides(flags: Mapping[str, object], assignments: list[str] | None) -> dict[str, object]:
     """What the command line says, by dotted key: `--set`, then the flags that were given."""
     given = dict(map(parse_assignment, assignments or []))
     given |= {key: value for key, value in flags.items() if value is not None}
@@ -34,12 +34,12 @@ def settings_from(
     flags: Mapping[str, object], assignments: list[str] | None, config: Path | None = None
 ) -> RunSettings:
     """Both tools check all of rgr.toml, so neither lets a typo pass."""
-    return load_settings(RunSettings, config, _overrides(flags, assignments))
+    return load_settings(RunSettings, config, overrides(flags, assignments))
 
 
 def stated(key: str, flag: object, assignments: list[str] | None) -> Any:
     """A setting's value if the command line gives one, as a flag or with `--set`."""
-    return _overrides({key: flag}, assignments).get(key)
+    return overrides({key: flag}, assignments).get(key)
 
 
 SPEC = "voc:1-10, coco:41-80, voc:cat,dog, forklift,pallet or @classes.txt"

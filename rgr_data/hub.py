@@ -4,6 +4,7 @@ from pathlib import Path
 
 import huggingface_hub
 from huggingface_hub import errors
+from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
 from rgr_data.errors import InputError, first_line
 
@@ -20,6 +21,10 @@ CAUSES = {
 }
 
 
+# The hub's client says which HTTP library it is built on.
+NetworkError = httpx.HTTPError
+
+
 def hub_file(repository: str, name: str, advice: str, revision: str | None = None) -> Path:
     """A file of a hub repository. Once it is downloaded, the network is never asked again."""
     try:
@@ -27,7 +32,7 @@ def hub_file(repository: str, name: str, advice: str, revision: str | None = Non
         if isinstance(cached, str):
             return Path(cached)
         return Path(huggingface_hub.hf_hub_download(repository, name, revision=revision))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, NetworkError) as error:
         raise hub_error(repository, name, advice, error) from error
 
 

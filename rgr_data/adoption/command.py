@@ -46,21 +46,21 @@ def adopt(
 
 def open_old(path: Path | str, settings: DataSettings, workdir: Workdir) -> DetectorFile:
     """A checkpoint, or a plain state dict whose classes the settings name."""
-    return _open(Path(path), settings.old_classes, settings, workdir)
+    return _open(Path(path), settings.old_classes, "--old-classes @classes.txt", settings, workdir)
 
 
 def open_stage(path: Path | str, settings: DataSettings, workdir: Workdir) -> DetectorFile:
-    try:
-        return _open(Path(path), settings.stage_classes, settings, workdir)
-    except UnnamedClassesError as error:
-        raise InputError(
-            str(error).replace("--old-classes @classes.txt", "--set stage_classes=cat,dog")
-        ) from error
+    return _open(Path(path), settings.stage_classes, "--new-classes or stage_classes", settings, workdir)
 
 
-def _open(path: Path, classes: Spec | None, settings: DataSettings, workdir: Workdir) -> DetectorFile:
+def _open(
+    path: Path, classes: Spec | None, flag: str, settings: DataSettings, workdir: Workdir
+) -> DetectorFile:
     if not (classes and path.is_file()):
-        return open_detector(path, workdir)
+        try:
+            return open_detector(path, workdir)
+        except UnnamedClassesError as error:
+            raise InputError(f"{error} Or name its classes here, with {flag}.") from error
     # Messages name the file, so it keeps its name; but a checkpoint is not in safetensors' format.
     name = path.with_suffix(".pth").name
     folder = workdir.place(

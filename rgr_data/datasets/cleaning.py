@@ -31,7 +31,7 @@ class Draft:
 
 
 def clean(draft: Draft, workdir: Workdir | None) -> Dataset:
-    """The dataset with true sizes and sound boxes. Each kind of repair is reported once."""
+    """The dataset with true sizes and sound boxes. Each kind of repair is made in place, and told once."""
     dataset = draft.dataset
     if garbled := [name for name in dataset.classes if re.search(r"[\x00-\x1f\x7f-\x9f]", name)]:
         raise InputError(f"{dataset.name} has a control character in the class name {garbled[0]!r}.")
@@ -55,15 +55,16 @@ def _report(draft: Draft, affected: Mask, what: str) -> None:
 
 
 def _ordered_corners(draft: Draft) -> Boxes:
-    boxes = draft.dataset.boxes.copy()
+    boxes = draft.dataset.boxes
     xyxy = boxes["xyxy"]
     if (undefined := ~np.isfinite(xyxy).all(axis=1)).any():
         raise InputError(f"{draft.record(int(undefined.argmax()))} has a corner that is not a finite number.")
     # The limit is 2 because normalised centres, read as corners, reach 1.5.
     if len(boxes) and 0 < xyxy.max() < 2:
         raise InputError(f"The boxes of {draft.dataset.name} are normalised to 0-1. Give them in pixels.")
-    _report(draft, (xyxy[:, 0] > xyxy[:, 2]) | (xyxy[:, 1] > xyxy[:, 3]), "had swapped corners, now in order")
-    boxes["xyxy"] = np.sort(xyxy.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+    swapped = (xyxy[:, 0] > xyxy[:, 2]) | (xyxy[:, 1] > xyxy[:, 3])
+    _report(draft, swapped, "had swapped corners, now in order")
+    xyxy[swapped] = np.sort(xyxy[swapped].reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     return boxes
 
 
@@ -105,12 +106,15 @@ def _rotated(xyxy: Floats, real: ImageFacts) -> list[float]:
 
 
 def _inside_images(draft: Draft, boxes: Boxes, images: list[Image]) -> Boxes:
-    limits = np.array([(image.width, image.height) * 2 for image in images]).reshape(-1, 4)[boxes["image"]]
-    clipped = boxes["xyxy"].clip(0, limits)
-    empty = area(clipped) <= 0
-    moved = (np.abs(clipped - boxes["xyxy"]) > ROUNDING).any(axis=1)
+    sizes = np.array([(image.width, image.height) for image in images], dtype=np.int32).reshape(-1, 2)
+    xyxy, moved = boxes["xyxy"], np.zeros(len(boxes), dtype=bool)
+    # One column at a time, to keep the intermediate results small.
+    for side, corners in enumerate(xyxy.T):
+        clipped = corners.clip(0, sizes[boxes["image"], side % 2])
+        moved |= np.abs(clipped - corners) > ROUNDING
+        corners[:] = clipped
+    empty = area(xyxy) <= 0
     _report(draft, moved & ~empty, "clipped to the image")
     _report(draft, empty, "dropped for having no area inside the image")
-    boxes["xyxy"] = clipped
-    boxes["area"] = np.where(boxes["area"] > 0, boxes["area"], area(clipped))
-    return boxes[~empty]
+    boxes["area"] = np.where(boxes["area"] > 0, boxes["area"], area(xyxy))
+    return boxes[~empty] if empty.any() else boxes

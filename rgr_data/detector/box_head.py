@@ -1,6 +1,6 @@
 """The second stage: classify and refine each proposal."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +50,9 @@ class BoxHead(nn.Module):
         self._named = nn.Buffer(torch.tensor(named), persistent=False)
         layers = list(self.box_head.children())
         self._convolutions = [
-            Convolution(layer[0], layer[1], relu=True) for layer in layers if isinstance(layer, nn.Sequential)
+            Convolution(*list[Any](layer)[:2], relu=True)
+            for layer in layers
+            if isinstance(layer, nn.Sequential)
         ]
         dense = {
             name: layer for name, layer in self.box_head.named_children() if isinstance(layer, nn.Linear)

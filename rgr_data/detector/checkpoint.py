@@ -70,8 +70,8 @@ class Checkpoint:
         content = read_weights(Path(path))
         if content.get("format") != FORMAT:
             raise UnnamedClassesError(
-                f"{path} is not an RGR checkpoint: it has no class names. If it is a torchvision state "
-                "dict, give them as in --old-classes @classes.txt, or convert it with `rgr-train adopt`."
+                f"{path} is not an RGR checkpoint: it has no class names. `rgr-train adopt` makes one of a "
+                "torchvision state dict."
             )
         require_version(path, content.get("version", VERSION), VERSION)
         try:

@@ -45,7 +45,7 @@ class Detector(nn.Module):
         self.backbone = FoldedBackbone(stock.backbone)
         self.rpn = SparseRPN(stock.rpn)
         self.roi_heads = BoxHead(stock.roi_heads, self.architecture, checkpoint.unused)
-        self._rows = torch.tensor([0, *checkpoint.labels])
+        self._rows = nn.Buffer(torch.tensor([0, *checkpoint.labels]), persistent=False)
         self._labels = torch.zeros(checkpoint.label_count, dtype=torch.int64)
         self._labels[self._rows] = torch.arange(len(self._rows))
         self._mean = nn.Buffer(torch.tensor(stock.transform.image_mean), persistent=False)
@@ -65,7 +65,7 @@ class Detector(nn.Module):
         targets = [
             Target(
                 self._send(_rescaled(target.boxes, image.shape[:2], size)),
-                self._send(self._rows[target.labels]),
+                self._rows[self._send(target.labels)],
             )
             for image, target, size in zip(images, targets, sizes, strict=True)
         ]

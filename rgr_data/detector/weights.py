@@ -34,8 +34,11 @@ class _Skipped:
         pass
 
 
-def _skipped_mapping(*_: object) -> OrderedDict[object, object]:
-    return OrderedDict()
+class _SkippedMapping:
+    """torch puts items only into a real dictionary."""
+
+    def __new__(cls, *_: object) -> Any:
+        return OrderedDict()
 
 
 def read_weights(path: Path) -> dict[str, Any]:
@@ -43,7 +46,10 @@ def read_weights(path: Path) -> dict[str, Any]:
     try:
         content = load_file(path) if path.suffix == ".safetensors" else _unpickled(path)
     except UNREADABLE as error:
-        raise InputError(f"{path} is not a checkpoint, is cut short, or holds more than weights.") from error
+        raise InputError(
+            f"{path} is not a checkpoint, is cut short, or holds more than weights. "
+            "A file of model.state_dict() alone always loads."
+        ) from error
     if isinstance(content, _Skipped):
         raise InputError(
             f"{path} holds a whole model, whose loading would run its code. Save model.state_dict() instead."
@@ -53,9 +59,6 @@ def read_weights(path: Path) -> dict[str, Any]:
 
 def _unpickled(path: Path) -> object:
     foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
-    # torch fills only real dictionaries with items.
-    stand_ins: list[Any] = [
-        (_skipped_mapping if n.lower().endswith("dict") else _Skipped, n) for n in foreign
-    ]
+    stand_ins: list[Any] = [(_SkippedMapping if n.lower().endswith("dict") else _Skipped, n) for n in foreign]
     with torch.serialization.safe_globals(stand_ins):
         return torch.load(path, "cpu", weights_only=True)

@@ -17,14 +17,15 @@ from rgr_data.workdir.layout import Workdir
 if TYPE_CHECKING:
     from rgr_data.generation.sampler import Sampler
 
-SAMPLING = {"scheduler", "steps", "guidance", "size", "negative_prompt"}
+SAMPLING = {"scheduler", "steps", "guidance", "size", "negative_prompt", "precision"}
 
 # What their model cards prescribe. Their files do not say it, and a pipeline's defaults spoil their images.
-FEW_STEP_MODELS: dict[str | None, dict[str, object]] = {
-    "stabilityai/sd-turbo": {"steps": 1, "guidance": 0.0},
-    "stabilityai/sdxl-turbo": {"steps": 1, "guidance": 0.0},
-    "latent-consistency/lcm-lora-sdv1-5": {"scheduler": "lcm"},
-    "latent-consistency/lcm-lora-sdxl": {"scheduler": "lcm"},
+# They go by the last part of a hub id, which a downloaded folder usually has as its name too.
+FEW_STEP_MODELS: dict[str, dict[str, object]] = {
+    "sd-turbo": {"steps": 1, "guidance": 0.0},
+    "sdxl-turbo": {"steps": 1, "guidance": 0.0},
+    "lcm-lora-sdv1-5": {"scheduler": "lcm"},
+    "lcm-lora-sdxl": {"scheduler": "lcm"},
 }
 
 
@@ -32,7 +33,8 @@ class DiffusionSource:
     """Knows its images' identity from files alone, and loads the pipeline only to draw new ones."""
 
     def __init__(self, settings: GeneratorSettings, seed: int, workdir: Workdir) -> None:
-        prescribed = FEW_STEP_MODELS.get(settings.model, {}) | FEW_STEP_MODELS.get(settings.lora, {})
+        model, lora = Path(settings.model).name, Path(settings.lora or "").name
+        prescribed = FEW_STEP_MODELS.get(model, {}) | FEW_STEP_MODELS.get(lora, {})
         unset = {key: value for key, value in prescribed.items() if getattr(settings, key) is None}
         self._settings = settings.model_copy(update=unset)
         self._seed = seed
@@ -79,7 +81,6 @@ class DiffusionSource:
         from rgr_data.generation.sampler import Sampler
 
         if not self._sampler:
-            # A pipeline that has run before is on disk, and the network may be gone by now.
-            pipeline = load_pipeline(self._model, self._settings.precision, self._lora, bool(self._cost))
+            pipeline = load_pipeline(self._model, self._settings.precision, self._lora)
             self._sampler = Sampler(pipeline, self._settings)
         return self._sampler

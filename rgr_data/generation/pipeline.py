@@ -1,42 +1,38 @@
 """Load a diffusers pipeline onto the device."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from diffusers import AutoencoderKL, AutoPipelineForText2Image, UNet2DConditionModel
 from diffusers.utils import logging as diffusers_logging
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors import SafetensorError
 from transformers.utils.logging import set_tqdm_hook
 
 from rgr_data.errors import InputError, first_line
 from rgr_data.generation.model import ADVICE, Model
-from rgr_data.hardware import compute_dtype, default_device, keep_freed_memory
-from rgr_data.hub import hub_error
+from rgr_data.hardware import compute_dtype, default_device, keep_freed_memory, within_memory
+from rgr_data.hub import NetworkError, hub_error
 from rgr_data.settings import Precision
 
 
-def load_pipeline(model: Model, precision: Precision, lora: Path | None = None, offline: bool = False) -> Any:
+def load_pipeline(model: Model, precision: Precision, lora: Path | None = None) -> Any:
     device = default_device()
     dtype = compute_dtype(precision, device)
     try:
         with _without_bars():
-            pipeline = AutoPipelineForText2Image.from_pretrained(
-                model.location,
-                revision=model.commit,
-                variant=model.variant,
-                local_files_only=offline,
-                dtype=dtype,
-            )
-    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+            pipeline = _read(model, dtype)
+    except (NetworkError, LocalEntryNotFoundError) as error:
         raise hub_error(model.location, "weights", ADVICE, error) from error
     except (OSError, ValueError, SafetensorError) as error:
+        absent = "no file named" in str(error) and not model.variant
+        hint = " If its weights are in *.fp16.* files, set generator.variant = 'fp16'." if absent else ""
         raise InputError(
-            f"Cannot load {model.location} as a text-to-image pipeline: {first_line(error)} "
-            "If its weights are in *.fp16.* files only, set generator.variant = 'fp16'."
+            f"Cannot load {model.location} as a text-to-image pipeline: {first_line(error)}{hint}"
         ) from error
     if lora:
         _load_lora(pipeline, lora)
@@ -46,7 +42,23 @@ def load_pipeline(model: Model, precision: Precision, lora: Path | None = None, 
             part.to(memory_format=torch.channels_last)
     if device.type == "cpu":
         keep_freed_memory()
-    return pipeline.to(device)
+    with within_memory(f"for {model.name}. Free it, or use a smaller model"):
+        return pipeline.to(device)
+
+
+def _read(model: Model, dtype: torch.dtype) -> Any:
+    """The hub is asked only if files are missing: behind a firewall, diffusers would wait for it for ever."""
+    read = partial(
+        AutoPipelineForText2Image.from_pretrained,
+        model.location,
+        revision=model.commit,
+        variant=model.variant,
+        dtype=dtype,
+    )
+    if model.commit:
+        with suppress(OSError, ValueError):
+            return read(local_files_only=True)
+    return read()
 
 
 @contextmanager

@@ -17,6 +17,8 @@ DEFAULTS: dict[str, dict[str, float]] = {
 
 def configure(pipeline: Any, settings: GeneratorSettings) -> dict[str, Any]:
     """Give `pipeline` its scheduler, and return the arguments to call it with."""
+    if not (getattr(pipeline, "unet", None) or getattr(pipeline, "transformer", None)):
+        raise InputError(f"{settings.model} has neither a UNet nor a transformer. Use --from-folder with it.")
     # Stable Diffusion 1.x ships with PNDM. A pipeline with another scheduler chose it for a reason.
     kinds = type(pipeline).__name__, type(pipeline.scheduler).__name__
     choice = settings.scheduler or ("dpm" if kinds == ("StableDiffusionPipeline", "PNDMScheduler") else "own")
@@ -33,7 +35,8 @@ def configure(pipeline: Any, settings: GeneratorSettings) -> dict[str, Any]:
         "width": settings.size,
     }
     parameters = inspect.signature(pipeline.__call__).parameters
-    options = {name: parameters[name].default for name in list(stated)[:2] if name in parameters}
+    own = parameters.keys() & {"num_inference_steps", "guidance_scale"}
+    options = {name: parameters[name].default for name in sorted(own)}
     options |= DEFAULTS[choice] | {name: value for name, value in stated.items() if value is not None}
     # Pipelines accept unknown arguments without a word.
     if unknown := [name for name in options if name not in parameters]:

@@ -2,17 +2,19 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
+from torch.utils.hooks import RemovableHandle
 
-from rgr_data.errors import InputError
 from rgr_data.generation.recipe import configure
 from rgr_data.generation.source import Drawing
+from rgr_data.hardware import within_memory
 from rgr_data.progress import Cost
 from rgr_data.settings import GeneratorSettings
 
@@ -23,6 +25,7 @@ JPEG_BYTES_PER_PIXEL = 0.5
 BLACK = 3
 SLOW_SECONDS = 5
 ENCODINGS_KEPT = 256
+ONE_IMAGE = "for one image. Free it, or lower generator.size"
 
 # The arguments that `encode_prompt` returns, in order. Other pipelines get their prompts as text.
 _SD = "prompt_embeds", "negative_prompt_embeds"
@@ -43,27 +46,29 @@ class Sampler:
     def sample(self, prompts: Sequence[str], seeds: Sequence[int]) -> Iterator[Drawing]:
         while size := min(self.batch_size, len(seeds)):
             try:
-                yield from self._batch(prompts[:size], seeds[:size])
+                with within_memory(ONE_IMAGE) if size == 1 else nullcontext():
+                    drawings = self._batch(prompts[:size], seeds[:size])
+                yield from drawings
                 prompts, seeds = prompts[size:], seeds[size:]
-            except torch.OutOfMemoryError as error:
-                if size == 1:
-                    raise InputError(
-                        "The GPU has too little memory for one image. Lower generator.size, or free the GPU."
-                    ) from error
+            except torch.OutOfMemoryError:
                 self.batch_size = size // 2
                 log.warning("Out of memory: sampling %d images at a time from now on.", self.batch_size)
 
     def measure(self) -> Cost:
-        """The cost of one image, from the times of a one-step and a two-step sample."""
-        seconds, on_cpu = [], self.pipeline.device.type == "cpu"
-        # The first call on a GPU mostly loads kernels.
-        for steps in (1, 2) if on_cpu else (1, 1, 2):
-            start = time.perf_counter()
-            output = self._run(["A photo"], [0], {**self.options, "num_inference_steps": steps})
-            seconds.append(time.perf_counter() - start)
-        per_step = max(seconds[-1] - seconds[-2], seconds[-1] / 10)
-        total = seconds[-1] + per_step * (self.options["num_inference_steps"] - 2)
-        if on_cpu and total > SLOW_SECONDS:
+        """The cost of one image, from the second step of a sample and what follows it. The first warms up."""
+        moments = []
+
+        def note(result: torch.Tensor) -> None:
+            result.cpu()  # Waits for a GPU.
+            moments.append(time.perf_counter())
+
+        with self._watching(note), within_memory(ONE_IMAGE):
+            output = self._run(["A photo"], [0], {**self.options, "num_inference_steps": 2})
+        step, decoding = moments[-1] - moments[-2], time.perf_counter() - moments[-1]
+        total = step * self.options["num_inference_steps"] + decoding
+        recipe = ", ".join(f"{name} = {value}" for name, value in self.options.items())
+        log.info("Sampling with %s: %s.", type(self.pipeline.scheduler).__name__, recipe)
+        if self.pipeline.device.type == "cpu" and total > SLOW_SECONDS:
             log.warning(
                 "There is no GPU, so an image takes about %d seconds. A few-step model such as "
                 "stabilityai/sd-turbo is faster, and --from-folder needs none.",
@@ -72,9 +77,8 @@ class Sampler:
         return Cost(total, int(output.images[0, ..., 0].size * JPEG_BYTES_PER_PIXEL))
 
     def _batch(self, prompts: Sequence[str], seeds: Sequence[int]) -> list[Drawing]:
-        parts, rows = self.pipeline.components, list[int]()
-        denoiser = parts.get("unet") or parts["transformer"]
-        with denoiser.register_forward_hook(lambda _, __, result: rows.append(len(result[0]))):
+        rows = list[int]()
+        with self._watching(lambda result: rows.append(len(result))):
             output = self._run(prompts, seeds, self.options)
         flags = getattr(output, "nsfw_content_detected", None) or [False] * len(seeds)
         drawings = []
@@ -84,13 +88,17 @@ class Sampler:
             drawings.append(Drawing(picture, failure, prompt, seed, sum(rows) // len(seeds)))
         return drawings
 
+    def _watching(self, observer: Callable[[torch.Tensor], None]) -> RemovableHandle:
+        """Inside this context, `observer` sees each result of the denoiser."""
+        denoiser = getattr(self.pipeline, "unet", None) or self.pipeline.transformer
+        return denoiser.register_forward_hook(lambda _, __, result: observer(result[0]))
+
     @torch.no_grad()
     def _run(self, prompts: Sequence[str], seeds: Sequence[int], options: dict[str, Any]) -> Any:
         text: dict[str, object] = {"prompt": list(prompts)}
         if names := EMBEDDINGS.get(type(self.pipeline).__name__):
-            text = dict(
-                zip(names, map(torch.cat, zip(*map(self._encoded, prompts), strict=True)), strict=True)
-            )
+            columns = zip(*map(self._encoded, prompts), strict=True)
+            text = dict(zip(names, map(torch.cat, columns), strict=True))
         elif self._negative:
             text["negative_prompt"] = [self._negative] * len(prompts)
         # With one generator per image, its noise does not depend on the batch.

@@ -104,17 +104,23 @@ def scs(
     tau: float | None = None,
     out: Path | str | None = None,
     source: ImageSource | None = None,
+    overrides: Mapping[str, object] | None = None,
 ) -> ReplayResult:
     """Apply IGR and SCS to the classes of both detectors, drawing images as needed, and export them.
 
-    `new` is the stage detector. What the latest `generate` recorded wins over `settings`, and `eta`
-    and `tau` win over both.
+    `new` is the stage detector. What the latest `generate` recorded wins over `settings`, and `eta`,
+    `tau` and `overrides`, by dotted key, win over both.
     """
     settings = settings or DataSettings()
     workdir = Workdir(settings.workdir)
     latest = next(iter(recall(GenerateRecord, workdir)), None)
     settings = revised(
-        settings, {**(latest.choices if latest else {}), **_stated({"replay.eta": eta, "replay.tau": tau})}
+        settings,
+        {
+            **(latest.choices if latest else {}),
+            **(overrides or {}),
+            **_stated({"replay.eta": eta, "replay.tau": tau}),
+        },
     )
     previous, stage = open_old(old, settings, workdir), open_stage(new, settings, workdir)
     require_disjoint(previous, stage)

@@ -16,6 +16,7 @@ from peft import LoraConfig, get_peft_model_state_dict
 from rgr_data.datasets.dataset import Dataset
 from rgr_data.detector.loading import prefetched
 from rgr_data.errors import DivergedError, InputError
+from rgr_data.hardware import within_memory
 from rgr_data.progress import Cost, track
 from rgr_data.resuming import Saves
 from rgr_data.settings import DataSettings
@@ -26,6 +27,7 @@ from rgr_data.workdir.keys import derive_seed
 ATTENTION = ["to_q", "to_k", "to_v", "to_out.0"]
 CONVOLUTIONS = ["conv1", "conv2"]
 MAX_GRADIENT_NORM = 1
+TO_TUNE = "to fine-tune. Lower lora.batch_size or generator.size"
 
 
 class LoraTrainer:
@@ -53,6 +55,7 @@ class LoraTrainer:
             p for p in pipeline.unet.parameters() if p.requires_grad
         ).float()
 
+    @within_memory(TO_TUNE)
     def measure(self) -> Cost:
         """The cost of the whole training, from one step."""
         examples = next(self._batches(0))
@@ -63,6 +66,7 @@ class LoraTrainer:
         seconds = (time.perf_counter() - start) * self._settings.lora.steps
         return Cost(seconds, sum(weight.nbytes for weight in self._weights))
 
+    @within_memory(TO_TUNE)
     def train(self, saved: Path) -> None:
         recipe, accelerator = self._settings.lora, self._accelerator
         unet = accelerator.prepare_model(self._pipeline.unet)

@@ -86,7 +86,8 @@ class _Run:
         self.outcomes = [Outcome(self.methods, method) for method in dict.fromkeys(settings.methods)]
         # Whoever built this replay with `scs` has seen what each class got.
         reviewed = record and not differences(settings, record)
-        probes = [probe(replayer)] if replayer and not (curriculum.listed or reviewed) else []
+        probed = curriculum.old and not (settings.protocol or reviewed)
+        probes = [probe(replayer)] if replayer and probed else []
         self.nodes = in_order([*probes, *(outcome.node for outcome in self.outcomes)])
 
     def plan(self) -> list[PlannedStep]:

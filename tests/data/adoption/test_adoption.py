@@ -120,11 +120,16 @@ def prefixed(prefix, state):
     return {prefix + name: value for name, value in state.items()}
 
 
+class AttributeDict(dict):
+    pass
+
+
 WRAPPINGS = {
     "reference script": lambda state: {"model": state, "args": argparse.Namespace(out=Path("x")), "epoch": 3},
     "DDP and compile": lambda state: prefixed("module._orig_mod.", state),
     "Lightning": lambda state: {
         "state_dict": prefixed("model.", state) | {"metric.total": torch.zeros(1)},
+        "hyper_parameters": AttributeDict(rate=0.1),
         "callbacks": {"best": np.float64(0.5), "seen": defaultdict(list, a=[1]), "curve": np.arange(3)},
     },
     "torchvision 0.12": lambda state: {
@@ -217,7 +222,7 @@ def test_commands_take_a_plain_file_once_its_classes_are_named(settings, shapes,
     base["adopt"] = {key: value for key, value in TINY_DETECTOR.items() if key not in told}
     with pytest.raises(InputError, match="--old-classes @classes"):
         generate(OLD, settings(**base), detector="old.safetensors")
-    with pytest.raises(InputError, match="stage_classes="):
+    with pytest.raises(InputError, match="--new-classes"):
         scs("old.safetensors", "stage.safetensors", settings(**base, old_classes=OLD))
     own = settings(**base, old_classes=OLD, stage_classes=NEW, data=shapes / "train", old="old.safetensors")
     replay = scs("old.safetensors", "stage.safetensors", own)

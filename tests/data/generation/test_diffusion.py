@@ -64,6 +64,7 @@ def test_images_of_different_settings_never_pass_for_each_other(pipeline, workdi
     config.write_text(json.dumps(json.loads(config.read_text()) | {"beta_end": 0.03}))
     changes = [{}, {"seed": 1}, {"steps": 3}, {"guidance": 2}, {"size": 64}, {"prompt": "{class}"}]
     changes += [{"scheduler": "own"}, {"negative_prompt": "blur"}, {"varied": True}, {"variant": "fp16"}]
+    changes += [{"precision": "fp32"}]
     changes += [{"names": {"cat": "kitten"}}, {"prompts": {"cat": "whiskers"}}]
     sources = [source(pipeline, workdir, **change) for change in changes] + [source(edited, workdir)]
     keys = [ClassPool(each, "cat", workdir).key for each in sources]

@@ -21,6 +21,7 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         path, files = urlsplit(self.path).path, self.server.files
+        self.server.requests.append(path)
         if refusal := next((answer for start, answer in REFUSALS.items() if path.startswith(start)), None):
             return self.answer(b"", refusal[0], {"X-Error-Code": refusal[1]})
         _, _, kind, revision, *name = [*path.removeprefix("/api/models").split("/")[1:], "revision", "main"]
@@ -54,6 +55,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub(pipeline, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.files = {p.relative_to(pipeline).as_posix(): p.read_bytes() for p in pipeline.rglob("*.*")}
+        server.requests = []
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(hf_api.api, "endpoint", address)
@@ -75,13 +77,14 @@ def source(workdir, **settings):
     return DiffusionSource(GeneratorSettings(**{"model": "me/model", "steps": 2, **settings}), 0, workdir)
 
 
-def test_a_model_is_known_by_its_commit_and_needs_the_hub_only_once(hub, workdir, monkeypatch):
+def test_a_model_is_known_by_its_commit_and_needs_the_hub_only_once(hub, workdir):
     first = source(workdir)
     assert first.identity("cat")["model"] == f"me/model@{COMMITS['main']}"
     assert source(workdir, revision="next").identity("cat") != first.identity("cat")
     (drawing,) = first.draw("cat", [0])
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    hub.requests.clear()
     assert list(source(workdir).draw("cat", [0])) == [drawing]
+    assert hub.requests == []
 
 
 def test_a_few_step_model_gets_what_its_card_prescribes(hub, workdir):

@@ -225,3 +225,10 @@ def test_a_generator_that_repeats_itself_has_duplicates_rejected(settings, detec
             "circle", settings(), detector=detector, tau=0.7, per_class=3, budget=3, source=Stuck()
         ).classes
         assert (row.kept, row.rejections) == (1, {"duplicate": 2})
+
+
+def test_overrides_win_over_what_generate_recorded(settings, shapes, detectors):
+    own = settings(generator={"folder": shapes / "replay"}, replay={"old_quota": 2, "new_quota": 1})
+    generate(OLD, own)
+    with pytest.raises(InputError, match="absent does not exist"):
+        scs(detectors / "old.pth", detectors / "stage.pth", own, overrides={"generator.folder": "absent"})

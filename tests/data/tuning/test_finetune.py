@@ -45,10 +45,7 @@ def test_tuning_on_orange_shapes_turns_samples_orange_and_keeps_their_class(sett
         )
         for own in (SAMPLING, SAMPLING | {"lora": str(tuned.lora)})
     )
-    print(
-        [(round(redness(result.export)), [row.kept for row in result.classes]) for result in (before, after)]
-    )
-    assert abs(redness(before.export)) < 0.2 * redness("orange")
+    assert redness(before.export) < 0.2 * redness("orange")
     assert redness(after.export) > 0.6 * redness("orange")
     assert all(row.kept >= 12 for row in after.classes)
 

@@ -7,7 +7,6 @@ import pytest
 
 from rgr_data import InputError
 from rgr_train import run
-from tests.samples import NEW, OLD
 
 
 @pytest.fixture
@@ -42,6 +41,6 @@ def test_a_waived_class_is_not_replayed(without_triangles):
 
 
 def test_an_experiment_reports_it_and_goes_on(without_triangles, caplog):
-    (result,) = run(without_triangles(tasks=[OLD, NEW]))
+    (result,) = run(without_triangles(protocol="2-2"))
     assert [row.kept for row in result.tasks[1].replay] == [3, 0]
     assert "No image of triangle passed" in caplog.text
