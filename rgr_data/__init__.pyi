@@ -59,6 +59,7 @@ from .replay.commands import ReplayResult, generate, open_source, scs
 from .replay.export import ClassSummary, Replay, read_summaries, require_disjoint
 from .replay.records import ScsRecord, recall
 from .resuming import Saves
+from .selection.igr import Rejection
 from .settings import (
     DataSettings,
     Fraction,
@@ -116,6 +117,7 @@ __all__ = [
     "Precision",
     "PredictionFolder",
     "PseudoSettings",
+    "Rejection",
     "Replay",
     "ReplayResult",
     "ReplaySettings",

@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from rgr_data import ClassSummary, InputError, Step, read_summaries, revised
+from rgr_data import ClassSummary, InputError, Rejection, Step, read_summaries, revised
 from rgr_train.sequence.graph import Node
 from rgr_train.sequence.replay import Replayer
 
@@ -39,9 +39,12 @@ def _advice(failed: list[ClassSummary], replayer: Replayer, export: Path) -> str
         else "Describe each in generator.names or generator.prompts, teach the generator with "
         "`rgr-data finetune` and --lora, give pictures with --from-folder"
     )
+    unsure = any(row.rejections.get(Rejection.UNSURE) for row in failed)
+    floor = replayer.settings.replay.score_floor
+    lower = f" Where an image has many objects, one is often under τ: try --set replay.tau={floor:g}."
     waiver = shlex.quote(",".join([*replayer.curriculum.waived, *(row.name for row in failed)]))
     return (
-        f"These classes have no usable replay, and would be forgotten: {causes}. {remedy}, lower "
-        f"replay.tau, or accept the loss with --waive {waiver}. To see what was tried: "
+        f"These classes have no usable replay, and would be forgotten: {causes}. {remedy}, or accept the "
+        f"loss with --waive {waiver}.{lower if unsure else ''} To see what was tried: "
         f"rgr-data view {shlex.quote(str(export))}"
     )
