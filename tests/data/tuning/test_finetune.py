@@ -2,12 +2,15 @@
 
 import logging
 import shutil
+import subprocess
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.torch import load_file
 
 from rgr_data import GeneratorSettings, InputError, finetune, generate, read_dataset, show_progress
 from rgr_data.generation.model import LORA_FILE
@@ -68,6 +71,16 @@ def test_an_interrupted_tuning_resumes_to_the_same_bytes(brief, shapes, caplog):
     assert "Resuming after step 2 of 4" in caplog.text
     whole = finetune(shapes / "train", brief(workdir="other"))
     assert (resumed.lora / LORA_FILE).read_bytes() == (whole.lora / LORA_FILE).read_bytes()
+
+
+def test_two_processes_tune_together(shapes):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
+    command = [Path(sys.executable).with_name("rgr-data"), "finetune", shapes / "train", "--model", GENERATOR]
+    words = [*launcher, "--local-addr=127.0.0.1", "--no-python", *command, "--steps", "2", "--out", "lora"]
+    done = subprocess.run(words, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("--lora lora") == 1
+    assert all(weight.any() for weight in load_file(f"lora/{LORA_FILE}").values())
 
 
 def test_out_replaces_an_earlier_lora_and_nothing_else(brief, shapes):
