@@ -44,6 +44,8 @@ def adopt(
 
     Give anything else that it was built with as in --set adopt.aspect_ratios=[0.5,1].
     """
+    if misplaced := [text for text in assignments or [] if text.startswith("detector.")]:
+        raise rgr_data.InputError(f"Write --set {misplaced[0].replace('detector', 'adopt', 1)} here.")
     flags = {"adopt.min_size": min_size, "adopt.max_size": max_size, "adopt.norm_eps": norm_eps}
     result = rgr_data.adopt(state_dict, classes, out, settings_from(flags, assignments))
     render.show(result, as_json, render.adoption)

@@ -5,7 +5,7 @@ import rgr_train
 
 settings = rgr_data.load_settings(rgr_train.RunSettings, "rgr-demo/rgr.toml")
 data, test_data = settings.data, settings.test_data
-old_classes, new_classes = settings.tasks
+old_classes, new_classes = settings.tasks[:2]
 
 rgr_train.fit(data, "rgr-demo/old.pth", settings, classes=old_classes)
 rgr_train.fit(data, "rgr-demo/stage.pth", settings, classes=new_classes)

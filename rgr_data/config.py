@@ -72,6 +72,12 @@ def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def changes(before: BaseModel, after: BaseModel) -> str:
+    """The settings that `after` has changed, for a message."""
+    old, new = (flattened(settings.model_dump(mode="json")) for settings in (before, after))
+    return ", ".join(f"{key} = {value}" for key, value in new.items() if old.get(key) != value)
+
+
 def parse_assignment(text: str) -> tuple[str, Any]:
     """Split `key=value`. The value is TOML, or else a plain string."""
     key, equals, value = (part.strip() for part in text.partition("="))
@@ -129,6 +135,9 @@ def _explain(error: ValidationError, kind: type[BaseModel], file: Path | None, o
     if not key:
         return f"{message}."
     origin = f" in {file}" if file and not any(name.startswith(key) for name in overridden) else ""
+    if problem["type"] == "model_type":
+        inside = [name for name in flattened(kind().model_dump()) if name.endswith(f".{key}")]
+        return f"'{key}'{origin} is a table: [{key}]." + (f" Did you mean '{inside[0]}'?" if inside else "")
     if problem["type"] == "extra_forbidden":
         keys = list(flattened(kind().model_dump()))
         misplaced = [name for name in keys if name.split(".")[-1] == key.split(".")[-1]]

@@ -1,7 +1,9 @@
 """The settings of rgr-data. Each default is here and nowhere else."""
 
+import re
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -13,6 +15,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     field_validator,
+    model_validator,
 )
 
 from rgr_data.config import ClassSpec, FilePath, HubIdOrPath
@@ -75,6 +78,13 @@ class GeneratorSettings(Section):
     """The pipeline's arithmetic. auto is half precision where the hardware has it."""
     batch_size: PositiveInt = 4
     """Images sampled at once. It is halved when a GPU runs out of memory."""
+
+    @model_validator(mode="after")
+    def _placeholders_are_known(self) -> Self:
+        for prompt in chain(self.prompt, *self.prompts.values()):
+            if unknown := set(re.findall(r"\{\w+\}", prompt)) - {"{a}", "{class}"}:
+                raise ValueError(f"a prompt can have {{a}} and {{class}}, but not {min(unknown)}")
+        return self
 
     @field_validator("prompt")
     @classmethod

@@ -37,6 +37,10 @@ TASKS = """
 # To teach a detector that you have, put old = "detector.pth" in its place.
 tasks = [
 {}]"""
+ADOPT = """
+# What a plain state dict cannot tell. Correct these if yours was built with other sizes.
+# adopt = { min_size = 800, max_size = 1333 }
+"""
 OLD = """
 # The new classes are those that have boxes and that `old` lacks.
 # Set this if the test images label every object of the old classes too, so that these get an AP.
@@ -76,7 +80,9 @@ def init(
     tasks = _tasks(settings)
     text = TEMPLATE.format(
         given="\n".join(f"{key} = {_toml(_portable(value, config))}" for key, value in given.items()),
-        classes=OLD if old else TASKS.format("".join(f"    {_toml(task)},\n" for task in tasks)),
+        classes=ADOPT * bool(old_classes) + OLD
+        if old
+        else TASKS.format("".join(f"    {_toml(task)},\n" for task in tasks)),
         methods=_toml(settings.methods),
         preset=_toml(settings.preset),
         model=_toml(settings.generator.model),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rgr_data.adoption.labels import assign
-from rgr_data.datasets.classes import listed_names
+from rgr_data.datasets.classes import class_key, listed_names
 from rgr_data.detector.architecture import Architecture
 from rgr_data.detector.file import DetectorFile, open_detector
 from rgr_data.errors import InputError, UnnamedClassesError
@@ -69,12 +69,15 @@ def _open(
     step = Step(folder, lambda scratch: _adopted(path, classes, settings).save(scratch / name))
     if not step.done:
         with suppress(UnnamedClassesError):
-            return open_detector(path, workdir)
+            detector = open_detector(path, workdir)
+            if list(map(class_key, listed_names(classes))) != list(map(class_key, detector.classes)):
+                log.info("%s is an RGR checkpoint, so its own classes and sizes hold.", path)
+            return detector
     return open_detector(step.run() / name, workdir)
 
 
 def _adopted(file: Path, classes: Spec, settings: DataSettings) -> "Checkpoint":
-    from rgr_data.adoption.recognition import CLASSIFIER, find_state, recognise
+    from rgr_data.adoption.recognition import CLASSIFIER, find_state, recognise, recorded
     from rgr_data.detector.checkpoint import FORMAT, Checkpoint
     from rgr_data.detector.weights import read_weights
 
@@ -85,10 +88,10 @@ def _adopted(file: Path, classes: Spec, settings: DataSettings) -> "Checkpoint":
         raise InputError(f"{file} is an RGR checkpoint already.")
     state = find_state(content, file)
     names, unused = assign(classes, len(state[CLASSIFIER]), file)
-    a, state = recognise(state, settings.adopt, file)
+    a, state = recognise(state, recorded(content) | settings.adopt, file)
     log.info(
-        "%s is a %s detector. Weights cannot tell the following; if it was built otherwise, say so as in "
-        "--set adopt.min_size=600: min_size = %d, max_size = %d, norm_eps = %g, anchor_sizes = %s.",
+        "%s is a %s detector. Weights cannot tell the following; if it was built otherwise, say so under "
+        "`adopt` in rgr.toml: min_size = %d, max_size = %d, norm_eps = %g, anchor_sizes = %s.",
         file,
         a.backbone,
         a.min_size,

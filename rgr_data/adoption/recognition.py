@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rgr_data.adoption.labels import COCO_LABELS
+from rgr_data.adoption.shipping import METADATA_KEY
 from rgr_data.config import revised
 from rgr_data.detector.architecture import MOBILENET, Architecture, Backbone
 from rgr_data.detector.initial import BODY
@@ -39,6 +40,12 @@ def find_state(content: Mapping[str, Any], file: Path) -> State:
     return {name: value for name, value in state.items() if name.startswith(PARTS)}
 
 
+def recorded(content: Mapping[str, Any]) -> dict[str, Any]:
+    """What `export` noted in a state dict's metadata."""
+    noted = getattr(content, "_metadata", {}).get(METADATA_KEY, {})
+    return {key: value for key, value in noted.items() if key not in TOLD_BY_WEIGHTS}
+
+
 def _tensors(content: Mapping[Any, Any]) -> Iterator[tuple[str, Tensor]]:
     for key, value in content.items():
         if isinstance(value, Tensor):
@@ -67,6 +74,8 @@ def recognise(state: State, stated: Mapping[str, Any], file: Path) -> tuple[Arch
             "a list for each level, as adopt.anchor_sizes, and its ratios as adopt.aspect_ratios."
         )
     architecture = revised(Architecture(), values | dict(stated))
+    if architecture.min_size > architecture.max_size:
+        raise InputError(f"min_size is {architecture.min_size}, more than max_size, {architecture.max_size}.")
     return architecture, _loaded(architecture, state, file)
 
 

@@ -1,5 +1,6 @@
 """`rgr-train export`: a detector for a program that has torchvision and no RGR."""
 
+from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from rgr_data.detector.checkpoint import Checkpoint
 
 WEIGHTS, CLASSES, LOADER = "weights.pth", "classes.txt", "load.py"
+# A state dict's metadata goes by module, and torch passes over a name that no module has.
+METADATA_KEY = "rgr"
 
 LINES = '''\
 """`model([image])` takes RGB images in 0-1. `classes[label]` is a label's name."""
@@ -60,7 +63,9 @@ def export(checkpoint: Path | str, out: Path | str) -> ShipResult:
     detector = Checkpoint.load(checkpoint_path(checkpoint))
     names = {0: BACKGROUND} | dict(zip(detector.labels, detector.classes, strict=True))
     with replacing_folder(out) as folder:
-        torch.save(detector.state, folder / WEIGHTS)
+        state = OrderedDict(detector.state)
+        vars(state)["_metadata"] = {METADATA_KEY: detector.architecture.model_dump(mode="json")}
+        torch.save(state, folder / WEIGHTS)
         lines = "".join(f"{names.get(label, UNUSED)}\n" for label in range(detector.label_count))
         (folder / CLASSES).write_text(lines, encoding="utf-8")
         (folder / LOADER).write_text(_loader(detector), encoding="utf-8")

@@ -50,6 +50,8 @@ def listed_names(spec: str | Sequence[str]) -> list[str]:
         return _stripped(spec)
     if spec.startswith("@"):
         return _stripped(read_text(Path(spec[1:]).expanduser()).splitlines())
+    if spec.lower().endswith(".txt") and Path(spec).is_file():
+        raise InputError(f"To read the classes in a file, put @ before its name: @{spec}")
     return _parse_list(spec)
 
 

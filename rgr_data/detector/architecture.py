@@ -49,7 +49,7 @@ class Architecture(Section):
     """Images are scaled so that the short side has this many pixels..."""
     max_size: PositiveInt = 1000
     """...unless the long side would then exceed this."""
-    image_mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    image_mean: tuple[Fraction, Fraction, Fraction] = (0.485, 0.456, 0.406)
     """Subtracted from red, green and blue, which go from 0 to 1..."""
     image_std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
     """...and the result divided by this."""

@@ -41,8 +41,10 @@ def checkpoint_path(path: Path | str) -> Path:
     path = Path(path).absolute()
     if (path / "model.pth").is_file():
         path /= "model.pth"
+    if path.is_dir():
+        raise InputError(f"The checkpoint {path} is not a file, nor a run's folder with a model.pth.")
     if not path.is_file():
-        raise InputError(f"The checkpoint {path} {'is not a file' if path.exists() else 'does not exist'}.")
+        raise InputError(f"The checkpoint {path} does not exist.")
     return path
 
 

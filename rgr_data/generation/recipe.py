@@ -1,6 +1,7 @@
 """The scheduler and the arguments with which a pipeline samples."""
 
 import inspect
+import math
 from typing import Any
 
 from diffusers import DPMSolverMultistepScheduler, LCMScheduler
@@ -41,6 +42,14 @@ def configure(pipeline: Any, settings: GeneratorSettings) -> dict[str, Any]:
     # Pipelines accept unknown arguments without a word.
     if unknown := [name for name in options if name not in parameters]:
         raise InputError(f"The pipeline {settings.model} has no '{unknown[0]}'. Leave that setting unset.")
+    config = pipeline.scheduler.config
+    most = config.get("num_train_timesteps", math.inf) - 1
+    if type(pipeline.scheduler) is LCMScheduler:
+        most = config.original_inference_steps
+    if settings.steps and settings.steps > most:
+        raise InputError(
+            f"generator.steps is {settings.steps}, but this scheduler samples in {most} at most."
+        )
     if settings.negative_prompt and options.get("guidance_scale", 0) <= 1:
         raise InputError("A negative prompt has no effect without guidance. Set generator.guidance above 1.")
     return options

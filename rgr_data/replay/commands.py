@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from rgr_data.adoption.command import open_old, open_stage
-from rgr_data.config import flattened, revised
-from rgr_data.datasets.classes import Names, classes_not_in, parse_classes, require_classes
+from rgr_data.config import changes, flattened, revised
+from rgr_data.datasets.classes import Names, classes_in, classes_not_in, parse_classes, require_classes
 from rgr_data.datasets.destination import require_replaceable
 from rgr_data.datasets.export import copy_export
 from rgr_data.errors import InputError, listing
@@ -91,7 +91,7 @@ def generate(
         "seed": True,
         "replay": set() if tau is None else {"tau", "score_floor"},
     }
-    remember(GenerateRecord(choices=flattened(settings.model_dump(include=recorded))), workdir)
+    remember(GenerateRecord(classes=names, choices=flattened(settings.model_dump(include=recorded))), workdir)
     return result
 
 
@@ -108,27 +108,21 @@ def scs(
 ) -> ReplayResult:
     """Apply IGR and SCS to the classes of both detectors, drawing images as needed, and export them.
 
-    `new` is the stage detector. What the latest `generate` recorded wins over `settings`, and `eta`,
-    `tau` and `overrides`, by dotted key, win over both.
+    `new` is the stage detector. What the latest `generate` of these classes recorded wins over `settings`,
+    and `eta`, `tau` and `overrides`, by dotted key, win over both.
     """
     settings = settings or DataSettings()
     workdir = Workdir(settings.workdir)
-    latest = next(iter(recall(GenerateRecord, workdir)), None)
-    settings = revised(
-        settings,
-        {
-            **(latest.choices if latest else {}),
-            **(overrides or {}),
-            **_stated({"replay.eta": eta, "replay.tau": tau}),
-        },
-    )
     previous, stage = open_old(old, settings, workdir), open_stage(new, settings, workdir)
     require_disjoint(previous, stage)
-    source = source or open_source(settings, workdir, previous.classes + stage.classes)
-    recorded = "Carrying on from `generate`. " if latest else ""
-    log.info(
-        "%sImages from %s, τ = %g, η = %g.", recorded, source.name, settings.replay.tau, settings.replay.eta
-    )
+    classes = previous.classes + stage.classes
+    stated = {**(overrides or {}), **_stated({"replay.eta": eta, "replay.tau": tau})}
+    latest = next((r for r in recall(GenerateRecord, workdir) if classes_in(r.classes, classes)), None)
+    own, settings = revised(settings, stated), revised(settings, (latest.choices if latest else {}) | stated)
+    if latest:
+        log.info("Carrying on from `generate`: %s.", changes(own, settings) or "the same settings")
+    source = source or open_source(settings, workdir, classes)
+    log.info("Images from %s, τ = %g, η = %g.", source.name, settings.replay.tau, settings.replay.eta)
     step = Replay(source, settings, workdir, previous, stage).step(announce=True)
     result = _export(step, out)
     chosen = flattened(settings.model_dump(include={"generator", "replay", "seed", "precision"}))

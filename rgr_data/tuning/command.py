@@ -52,9 +52,11 @@ def finetune(
 ) -> TuningResult:
     """Train a LoRA for the generator on a dataset's images, with captions from their class names."""
     settings = settings or DataSettings()
-    tuning = Tuning(dataset, split, settings, Workdir(settings.workdir))
+    workdir = Workdir(settings.workdir)
+    tuning = Tuning(dataset, split, settings, workdir)
     if out:
         require_replaceable(Path(out), tuning.data.images, RECORD_FILE)
+        _require_copy(Path(out), tuning.step.folder, workdir)
     if tuning.step.done:
         log.info("The work folder has this LoRA already.")
     else:
@@ -65,6 +67,18 @@ def finetune(
             for name in (LORA_FILE, RECORD_FILE):
                 copy_file(folder / name, scratch / name)
     return TuningResult(Path(out) if out else folder, len(tuning.data))
+
+
+def _require_copy(out: Path, successor: Path, workdir: Workdir) -> None:
+    """A LoRA may have taken hours, so one is replaced only if that does not lose it."""
+    if (out / LORA_FILE).is_file():
+        digest, files = workdir.digest(out / LORA_FILE), workdir.root.glob(f"loras/*/{LORA_FILE}")
+        if not (copy := next((file.parent for file in files if workdir.digest(file) == digest), None)):
+            raise InputError(
+                f"The work folder has no copy of the LoRA in {out}. Delete it, or give another --out."
+            )
+        if copy != successor:
+            log.info("The LoRA that is in %s now stays in %s.", out, copy)
 
 
 class Tuning:

@@ -8,6 +8,7 @@ from rgr_data import (
     Names,
     ScsRecord,
     Workdir,
+    changes,
     classes_in,
     classes_not_in,
     flattened,
@@ -31,9 +32,8 @@ def inherit(settings: RunSettings, train: Dataset, workdir: Workdir) -> tuple[Ru
             continue
         inherited = revised(settings, _open_choices(record, settings))
         log.info(
-            "Carrying on from `rgr-data scs`: old = %s, stage = %s, τ = %g, η = %g.",
-            inherited.old,
-            inherited.stage,
+            "Carrying on from `rgr-data scs`: %s; τ = %g, η = %g.",
+            changes(settings, inherited) or "the same settings",
             inherited.replay.tau,
             inherited.replay.eta,
         )

@@ -45,6 +45,8 @@ def test_a_config_saved_on_windows(encoding):
         ("[replay]\ntau = nan", r"replay\.tau"),
         ('methods = ["rgb"]', "'finetune', 'pseudo', 'igr', 'rgr' or 'joint'"),
         ('[generator]\nprompt = "a cat"', "must contain {class}"),
+        ('[generator]\nprompt = "{class} {colour}"', "but not {colour}"),
+        ('lora = "mine"', "Did you mean 'generator.lora'"),
         ("[detector]\npyramid_stages = [4]", "anchor_sizes needs 2 lists"),
         ('protocol = "5-5"\ntasks = ["a"]', "not both"),
         ('data = "C:\\Users\\me"', "single quotes"),

@@ -107,6 +107,8 @@ assert not any(name.startswith("rgr") for name in sys.modules)
         torch.testing.assert_close(torch.load(f"{kind}.pt"), boxes_of(plain(kind)), rtol=1e-3, atol=0.02)
     builder = detection.fasterrcnn_resnet50_fpn_v2(num_classes=3)
     builder.load_state_dict(torch.load("resnet50_fpn_v2/weights.pth"))
+    again = adopt("resnet18/weights.pth", "@resnet18/classes.txt", "again.pth")
+    assert again.architecture == Checkpoint.load("resnet18.ckpt").architecture
     with pytest.raises(InputError, match="exists already"):
         export("resnet18.ckpt", "resnet18")
 
@@ -206,6 +208,8 @@ def test_only_torchvisions_first_coco_detector_gets_an_eps_of_zero():
         (torch.nn.Module.state_dict, "background,a", {}, "names 1"),
         (torch.nn.Module.state_dict, "a,b", {"aspect_ratios": [1]}, "3 anchors a cell on 5 levels"),
         (torch.nn.Module.state_dict, "a,b", {"min_sise": 9}, "Did you mean 'min_size'"),
+        (torch.nn.Module.state_dict, "a,b", {"min_size": 9, "max_size": 8}, "more than max_size"),
+        (torch.nn.Module.state_dict, "a,b", {"image_mean": [124, 116, 104]}, "less than or equal to 1"),
     ],
 )
 def test_what_does_not_fit_is_refused_with_its_cause(change, classes, stated, cause):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -121,6 +122,12 @@ def test_a_negative_prompt_without_guidance_is_an_error(pipeline, workdir):
         source(pipeline, workdir, negative_prompt="blur", scheduler="lcm").prepare()
 
 
+@pytest.mark.parametrize(("scheduler", "steps"), [("lcm", 51), ("dpm", 1000)])
+def test_more_steps_than_the_scheduler_has_are_an_error(pipeline, workdir, scheduler, steps):
+    with pytest.raises(InputError, match=f"{steps - 1} at most"):
+        source(pipeline, workdir, scheduler=scheduler, steps=steps).prepare()
+
+
 def test_out_of_memory_halves_the_batch_and_loses_no_image(pipeline, workdir, caplog):
     def limit(_, inputs):
         if len(inputs[0]) > 2 * fits:
@@ -137,7 +144,9 @@ def test_out_of_memory_halves_the_batch_and_loses_no_image(pipeline, workdir, ca
 
 
 def test_a_slow_cpu_says_so_before_it_draws(pipeline, workdir, caplog):
-    assert source(pipeline, workdir, steps=100_000).prepare().seconds > 5
+    slow = source(pipeline, workdir, steps=500)
+    slow._loaded().pipeline.unet.register_forward_pre_hook(lambda *_: time.sleep(0.02))
+    assert slow.prepare().seconds > 10
     assert "no GPU, so an image takes about" in caplog.text
 
 

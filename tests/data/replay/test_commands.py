@@ -232,3 +232,17 @@ def test_overrides_win_over_what_generate_recorded(settings, shapes, detectors):
     generate(OLD, own)
     with pytest.raises(InputError, match="absent does not exist"):
         scs(detectors / "old.pth", detectors / "stage.pth", own, overrides={"generator.folder": "absent"})
+
+
+def test_scs_passes_over_a_generate_of_other_classes(settings, shapes, detectors, caplog):
+    own = settings(replay={"old_quota": 2, "new_quota": 1})
+    generate(OLD, settings(generator={"folder": shapes / "replay"}), per_class=1)
+    generate("teapot", settings(seed=5), per_class=1, source=Teapots())
+    with caplog.at_level(logging.INFO):
+        scs(detectors / "old.pth", detectors / "stage.pth", own)
+    assert f"from `generate`: generator.folder = {shapes / 'replay'}." in caplog.text
+
+
+class Teapots(Painter):
+    def draw(self, class_name, numbers):
+        return super().draw("circle", numbers)

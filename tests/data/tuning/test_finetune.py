@@ -86,6 +86,8 @@ def test_two_processes_tune_together(shapes):
 def test_out_replaces_an_earlier_lora_and_nothing_else(brief, shapes):
     first = (finetune(shapes / "train", brief(), out="lora").lora / LORA_FILE).read_bytes()
     assert (finetune(shapes / "train", brief(seed=1), out="lora").lora / LORA_FILE).read_bytes() != first
+    with pytest.raises(InputError, match="no copy of the LoRA"):
+        finetune(shapes / "train", brief(workdir="other"), out="lora")
     Path("lora/tuning.json").unlink()
     with pytest.raises(InputError, match="RGR did not write"):
         finetune(shapes / "train", brief(), out="lora")
