@@ -135,7 +135,7 @@ def test_the_next_run_retrains_only_what_a_decision_affects(settings, shapes, de
     decide(read_dataset(igr.tasks[-1].replay_export).images[:1])
     pending = [step.title for step in rgr_train.plan(own) if not step.done]
     assert "Train igr on task 2" in pending
-    assert all("igr" in title for title in pending)
+    assert [title for title in pending if "igr" not in title] == ["Try a few images of each old class"]
     same, retrained = rgr_train.run(own)
     assert same.folder == pseudo.folder
     assert (retrained.folder / "model.pth").read_bytes() != (igr.folder / "model.pth").read_bytes()
