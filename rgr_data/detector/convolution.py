@@ -40,6 +40,10 @@ class Convolution:
             y = winograd_conv(x, *self._fold())
         elif not (learns or x.requires_grad) and _has_onednn(x):
             return self._fused(x, shortcut)
+        elif self._norm and x.dtype == torch.float32 and x[:, 0].numel() < conv.weight[0].numel():
+            # On a small map it is the weight that is large, so the norm goes on the output.
+            scale, bias = (part[:, None, None] for part in _affine(self._norm))
+            y = bias.addcmul(conv2d(x, conv.weight, None, *self._geometry[:2]), scale)
         else:
             y = conv2d(x, *self._fold(), *self._geometry[:2])
         y = y if shortcut is None else y.add_(shortcut)
@@ -50,8 +54,8 @@ class Convolution:
         if norm is None:
             assert bias is not None
             return weight, bias
-        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        return weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale
+        scale, shift = _affine(norm)
+        return weight * scale[:, None, None, None], shift
 
     def _suits_winograd(self, x: Tensor) -> bool:
         conv = self._conv
@@ -74,6 +78,11 @@ class Convolution:
             return ONEDNN._convolution_pointwise(*layer, "relu" if self._relu else "none", [], "")
         after = "relu" if self._relu else None
         return ONEDNN._convolution_pointwise_.binary(shortcut, *layer, "add", 1.0, after, [], "")
+
+
+def _affine(norm: FrozenBatchNorm2d) -> tuple[Tensor, Tensor]:
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    return scale, norm.bias - norm.running_mean * scale
 
 
 def _has_onednn(x: Tensor) -> bool:
