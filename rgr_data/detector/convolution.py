@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import FrozenBatchNorm2d
 
-from rgr_data.detector.product import conv2d
+from rgr_data.detector.product import SLOW_WEIGHT_GRADIENT, conv2d
 from rgr_data.detector.winograd import winograd_conv
 
 # With fewer channels, Winograd's transforms of the map cost more than they save.
@@ -40,7 +40,7 @@ class Convolution:
             y = winograd_conv(x, *self._fold())
         elif not (learns or x.requires_grad) and _has_onednn(x):
             return self._fused(x, shortcut)
-        elif self._norm and x.dtype == torch.float32 and x[:, 0].numel() < conv.weight[0].numel():
+        elif self._norm and _is_fp32_on_avx2(x) and x[:, 0].numel() < conv.weight[0].numel():
             # On a small map it is the weight that is large, so the norm goes on the output.
             scale, bias = (part[:, None, None] for part in _affine(self._norm))
             y = bias.addcmul(conv2d(x, conv.weight, None, *self._geometry[:2]), scale)
@@ -83,6 +83,10 @@ class Convolution:
 def _affine(norm: FrozenBatchNorm2d) -> tuple[Tensor, Tensor]:
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
     return scale, norm.bias - norm.running_mean * scale
+
+
+def _is_fp32_on_avx2(x: Tensor) -> bool:
+    return SLOW_WEIGHT_GRADIENT and x.is_cpu and x.dtype == torch.float32
 
 
 def _has_onednn(x: Tensor) -> bool:
