@@ -5,22 +5,19 @@ tuned   the same with batching, channels_last, and autocast where RGR uses it
 rgr     the code behind `rgr-train fit` and `rgr-data pseudo-label`
 """
 
-import tempfile
 from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import torch
 from torchvision.transforms.functional import to_tensor
 
 from rgr_data import Checkpoint, Detector, prefetched, read_dataset
 from rgr_data.datasets.images import open_image
-from rgr_data.detector.inference import detect_files
+from rgr_data.detector.inference import detect_batches, same_size_batches
 from rgr_data.hardware import compute_dtype, default_device
 from rgr_train.training.batches import epoch_batches
 from rgr_train.training.examples import load_example
 from rgr_train.training.loop import Trainer
-from rgr_train.training.optimizer import set_rate
 
 # The weights barely move, so that all contenders keep the same proposals.
 RATE = 1e-6
@@ -61,11 +58,9 @@ def training(name, checkpoint_file, dataset, settings, steps):
 
 
 def _rgr_step(checkpoint, settings):
-    trainer = Trainer(
-        Detector(checkpoint, settings.precision), settings, Path(tempfile.gettempdir()) / "unused"
-    )
-    set_rate(trainer.optimizer, RATE)
-    return lambda examples: trainer.step(examples).item()
+    trainer = Trainer(Detector(checkpoint, settings.precision), settings)
+    trainer.descent.set_rate(RATE)
+    return lambda examples: trainer.step(examples, seed=0)
 
 
 def _stock_step(checkpoint, settings, tuned):
@@ -103,7 +98,8 @@ def labelling(name, checkpoint_file, dataset, settings, count, tuned_batch):
     images = read_dataset(dataset, purpose="test").images
     if name == "rgr":
         detector = Detector(checkpoint, settings.precision)
-        return lambda number: list(detect_files(detector, images[number * count : (number + 1) * count]))
+        batches = partial(same_size_batches, checkpoint.architecture)
+        return lambda n: list(detect_batches(detector, batches(images[n * count : (n + 1) * count])))
     model, device, _, autocast = _stock(checkpoint, settings, name == "tuned")
     size = tuned_batch if name == "tuned" else 1
 

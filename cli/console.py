@@ -1,7 +1,9 @@
 """Messages and progress bars on stderr, and errors as one line with an exit code."""
 
+import errno
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -17,10 +19,12 @@ from typer.core import TyperGroup
 
 import rgr_data
 
+from .launch import SIGNALLED
+
 BAD_INPUT = 2
 FAILURE = 1
-INTERRUPTED = 130
 SECONDS_BETWEEN_LINES = 60
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 # Class names and paths are the user's text, never rich's markup or emoji codes.
 out = Console(markup=False, emoji=False, highlight=False)
@@ -69,6 +73,14 @@ def _common(
     pass
 
 
+class _Terminated(KeyboardInterrupt):
+    """A scheduler's SIGTERM unwinds as Ctrl-C does, so that finished work is stored."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
+
+
 @contextmanager
 def _reporting() -> Iterator[None]:
     """Show what the library logs, tracks and raises inside the block."""
@@ -82,19 +94,30 @@ def _reporting() -> Iterator[None]:
     for logger in loggers:
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
+    former = signal.signal(signal.SIGTERM, _terminate)
     try:
         with rgr_data.show_progress(_bar):
             yield
     except typer.TyperException as error:
         _fail(error.format_message(), BAD_INPUT)
     except rgr_data.InputError as error:
+        # If this process failed too, torchrun could stop the first one before that has said why.
+        if error.is_echo:
+            raise typer.Exit from None
         _fail(error, BAD_INPUT)
-    except KeyboardInterrupt:
-        err.print("Interrupted. The same command carries on from what was last saved.")
-        raise typer.Exit(INTERRUPTED) from None
-    except (rgr_data.DivergedError, OSError) as error:
+    except KeyboardInterrupt as interrupt:
+        if rgr_data.is_main_process():
+            err.print("Interrupted. The same command carries on from what was last saved.")
+        raise typer.Exit(
+            SIGNALLED + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT)
+        ) from None
+    except (rgr_data.DivergedError, rgr_data.PeerError) as error:
         _fail(error, FAILURE)
+    except OSError as error:
+        advice = "Free some space, and the same command carries on from what was last saved."
+        _fail(f"The disk is full ({error}). {advice}" if error.errno in NO_SPACE else error, FAILURE)
     finally:
+        signal.signal(signal.SIGTERM, former)
         for logger in loggers:
             logger.removeHandler(handler)
 

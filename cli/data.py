@@ -8,7 +8,7 @@ import typer
 import rgr_data
 
 from . import options, render, viewing
-from .console import application
+from .console import BAD_INPUT, application
 from .options import setting, settings_from
 
 app = application(
@@ -43,6 +43,7 @@ def generate(
     seed: options.Seed = None,
     out: OptionalOut = None,
     assignments: options.Set = None,
+    _: options.Processes = None,
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:
@@ -73,6 +74,7 @@ def scs(
     tau: Tau = None,
     out: OptionalOut = None,
     assignments: options.Set = None,
+    _: options.Processes = None,
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:
@@ -97,6 +99,7 @@ def finetune(
     seed: options.Seed = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Put the LoRA here too.")] = None,
     assignments: options.Set = None,
+    _: options.Processes = None,
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:
@@ -120,6 +123,7 @@ def pseudo_label(
     gamma: Annotated[float | None, setting("pseudo.gamma", "--gamma", "G")] = None,
     keep_old_labels: options.KeepOldLabels = False,
     assignments: options.Set = None,
+    _: options.Processes = None,
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:
@@ -139,11 +143,27 @@ def convert(
     out: Out,
     split: options.Split = None,
     classes: options.Task = None,
+    assignments: options.Set = None,
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:
     """Export a dataset, or one task of it."""
-    settings = settings_from({"workdir": workdir}, None)
+    settings = settings_from({"workdir": workdir}, assignments)
     render.show(
         rgr_data.convert(dataset, out, settings, split=split, classes=classes), as_json, render.export
     )
+
+
+@app.command()
+def check(
+    dataset: options.Dataset,
+    split: options.Split = None,
+    assignments: options.Set = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Count a dataset's boxes, and list every problem with its file and record."""
+    result = rgr_data.check(dataset, settings_from({"workdir": workdir}, assignments), split=split)
+    render.show(result, as_json, render.check)
+    if result.errors:
+        raise typer.Exit(BAD_INPUT)

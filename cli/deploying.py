@@ -76,6 +76,7 @@ def predict(
     split: options.Split = None,
     as_files: AsFiles = False,
     assignments: options.Set = None,
+    _: options.Processes = None,
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:
@@ -113,6 +114,7 @@ def drift(
     split: options.Split = None,
     as_files: AsFiles = False,
     assignments: options.Set = None,
+    _: options.Processes = None,
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:

@@ -10,6 +10,8 @@ from pydantic import BaseModel
 from rgr_data import load_settings, parse_assignment
 from rgr_train import RunSettings
 
+from .launch import relaunch
+
 
 def setting(key: str, flag: str, metavar: str) -> Any:
     """A flag that overrides `key` of rgr.toml."""
@@ -59,6 +61,12 @@ KeepOldLabels = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, alone on stdout.")]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override any setting of rgr.toml.")
+]
+Processes = Annotated[
+    str | None,
+    typer.Option(
+        "--processes", metavar="gpus|N", callback=relaunch, help="Share the work: one process per GPU, or N."
+    ),
 ]
 Workdir = Annotated[Path | None, setting("workdir", "--workdir", "DIR")]
 Seed = Annotated[int | None, setting("seed", "--seed", "S")]

@@ -10,11 +10,22 @@ from rich import box
 from rich.table import Table
 
 import rgr_data
+import rgr_train
 
 from .console import out
 
 if TYPE_CHECKING:
-    from rgr_data import AdoptResult, ClassSummary, ExportResult, ReplayResult, ShipResult, TuningResult
+    from pathlib import Path
+
+    from rgr_data import (
+        AdoptResult,
+        CheckResult,
+        ClassSummary,
+        ExportResult,
+        ReplayResult,
+        ShipResult,
+        TuningResult,
+    )
     from rgr_train import (
         Agreement,
         ClassAgreement,
@@ -27,6 +38,7 @@ if TYPE_CHECKING:
         Metrics,
         PlannedStep,
         PredictResult,
+        ReportResult,
         Scores,
     )
 
@@ -44,6 +56,17 @@ def export(result: "ExportResult") -> None:
     rows = ([name, count.ground_truth, count.pseudo] for name, count in result.boxes.items())
     _table(["class", "ground truth", "pseudo"], rows)
     _line(f"Exported {result.images} images to {result.export}")
+
+
+def check(result: "CheckResult") -> None:
+    for name, split in result.splits.items():
+        _line(f"{name}: {split.images} images, {split.without_boxes} of them without boxes")
+        rows = ([label, count.images, count.boxes, count.ignored] for label, count in split.per_class.items())
+        _table(["class", "images", "boxes", "difficult or crowd"], rows)
+    for kind, messages in (("Handled", result.repairs), ("Error", result.errors)):
+        for message in messages:
+            _line(f"{kind}: {message}")
+    _line(f"Errors: {len(result.errors)}. Handled on reading, with no file changed: {len(result.repairs)}.")
 
 
 def replay(result: "ReplayResult") -> None:
@@ -91,27 +114,23 @@ def metrics(result: "Metrics") -> None:
 
 
 def runs(results: "list[MethodResult]") -> None:
-    for result in results:
-        for task in result.tasks:
-            if short := [row for row in task.replay if row.kept < row.quota]:
-                _line(f"Classes short of their quota in {result.method}'s replay for task {task.number}:")
-                _funnel(short)
-        if result.drift:
-            _line(f"What {result.method} keeps of the first detector's boxes:")
-            _agreement(result.drift)
-            _line(f"The worst cases are in {result.drift_sheet}")
+    names = [f"{r.method} ({rgr_train.described(r.swept)})" if r.swept else r.method for r in results]
+    # A sweep's funnels would fill many screens. The report has them.
+    for result in (result for result in results if not result.swept):
+        _replay_and_drift(result)
     drifts = any(result.drift for result in results)
     rows = []
-    for result in results:
+    for name, result in zip(names, results, strict=True):
         groups, overall = result.metrics.groups, result.metrics
-        maps = [groups[name].voc07_map if name in groups else None for name in ("old", "new", "all")]
+        maps = [groups[group].voc07_map if group in groups else None for group in ("old", "new", "all")]
         figures = map(_figure, (*maps, overall.voc_area_map, overall.coco_ap, overall.objectness_ap))
         agreement = _percent(result.drift.agreement if result.drift else None)
-        rows.append([result.method, *figures, *[agreement] * drifts])
+        rows.append([name, *figures, *[agreement] * drifts])
     _table(
         ["method", "old", "new", "all", "VOC area", "COCO AP", "objectness", *["agreement"] * drifts], rows
     )
-    _line(f"old, new and all are 11-point mAP at IoU 0.5, on {results[0].metrics.images} test images.")
+    images = rgr_data.listing(dict.fromkeys(result.metrics.images for result in results))
+    _line(f"old, new and all are 11-point mAP at IoU 0.5, on {images} test images.")
     if "old" in (groups := results[0].metrics.groups) and not groups["old"].objects:
         _line(
             "The old classes have no AP, and 'all' leaves them out. If the test images label "
@@ -121,8 +140,34 @@ def runs(results: "list[MethodResult]") -> None:
         _line("agreement is the mean of the old classes that were measured above. It is not an AP.")
     if any(result.drift and result.drift.unmeasured for result in results):
         _line("For the unmeasured classes, give `rgr-train drift` more images. They need no labels.")
-    for result in results:
-        _line(f"{result.method}: {result.folder}")
+    _line(f"The report is {results[0].report}")
+    for name, result in zip(names, results, strict=True):
+        _line(f"{name}: {result.folder}")
+
+
+def _replay_and_drift(result: "MethodResult") -> None:
+    for task in result.tasks:
+        if short := [row for row in task.replay if row.kept < row.quota]:
+            _line(f"Classes short of their quota in {result.method}'s replay for task {task.number}:")
+            _funnel(short)
+    if result.drift:
+        _line(f"What {result.method} keeps of the first detector's boxes:")
+        _agreement(result.drift)
+        _line(f"The worst cases are in {result.drift_sheet}")
+
+
+def report(result: "ReportResult") -> None:
+    for title, table in result.summaries:
+        _line(title)
+        rows = ([cell if cell is not None else "-" for cell in (*row[:4], row[-2])] for row in table.rows)
+        _table([*table.headers[:4], table.headers[-2]], rows)
+    _line(f"The report is {result.page}")
+
+
+def fetched(places: "dict[str, Path]") -> None:
+    for name, place in places.items():
+        _line(f"{name} is at {place}" if name != str(place) else f"{name} needs no download.")
+    _line("This run now needs no network.")
 
 
 def prediction(result: "PredictResult") -> None:

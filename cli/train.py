@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import rgr_train
-from rgr_data import InputError
+from rgr_data import InputError, parse_sweep, revised
 
 from . import deploying, options, render
 from .console import application
@@ -34,8 +34,18 @@ def run(
     weights: options.Weights = None,
     epochs: options.Epochs = None,
     seed: options.Seed = None,
+    protocol: Annotated[str | None, setting("protocol", "--protocol", "A-B")] = None,
+    sweeps: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--sweep", metavar="KEY=A,B", help="Run each of these values of a setting, as in seed=0,1,2."
+        ),
+    ] = None,
+    data_root: Annotated[Path | None, setting("data_root", "--data-root", "DIR")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and list the steps.")] = False,
+    fetch: Annotated[bool, typer.Option("--fetch", help="Only download the datasets and models.")] = False,
     assignments: options.Set = None,
+    _: options.Processes = None,
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:
@@ -56,13 +66,36 @@ def run(
         "training.weights": weights,
         "training.epochs": epochs,
         "seed": seed,
+        "protocol": protocol,
+        "data_root": data_root,
         "workdir": workdir,
     }
-    settings = settings_from(flags, assignments, config)
-    if dry_run:
+    given = options.overrides(flags, assignments)
+    settings = rgr_train.without_sweeping(settings_from(flags, assignments, config), given)
+    settings = revised(settings, {"sweep": dict(map(parse_sweep, sweeps or []))})
+    if fetch and dry_run:
+        raise InputError("Give --fetch first, and --dry-run in a second command.")
+    if fetch:
+        render.show(rgr_train.fetch(settings), as_json, render.fetched)
+    elif dry_run:
         render.show(rgr_train.plan(settings), as_json, render.plan)
     else:
         render.show(rgr_train.run(settings), as_json, render.runs)
+
+
+@app.command()
+def report(
+    runs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[RUN]...", help="Runs' folders. [default: all in the work folder]"),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Put the report here too.")] = None,
+    workdir: options.Workdir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compare finished runs on one HTML page, with tables in Markdown, CSV and LaTeX."""
+    result = rgr_train.report(runs or (), settings_from({"workdir": workdir}, None), out=out)
+    render.show(result, as_json, render.report)
 
 
 @app.command()
@@ -80,6 +113,7 @@ def fit(
     epochs: options.Epochs = None,
     seed: options.Seed = None,
     assignments: options.Set = None,
+    _: options.Processes = None,
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:
@@ -103,6 +137,7 @@ def evaluate(
         bool, typer.Option("--allow-seen", help="Accept images that it was trained on.")
     ] = False,
     assignments: options.Set = None,
+    _: options.Processes = None,
     workdir: options.Workdir = None,
     as_json: options.Json = False,
 ) -> None:

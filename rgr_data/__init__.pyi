@@ -1,7 +1,9 @@
 from .adoption.command import AdoptResult, adopt, open_old, open_stage
 from .adoption.shipping import ShipResult, export
+from .checking import CheckResult, check
 from .config import (
     ClassSpec,
+    DatasetPath,
     FilePath,
     HubIdOrPath,
     changes,
@@ -9,6 +11,7 @@ from .config import (
     load_settings,
     merged,
     parse_assignment,
+    parse_sweep,
     revised,
 )
 from .datasets.boxes import (
@@ -33,6 +36,7 @@ from .datasets.classes import (
     require_classes,
 )
 from .datasets.dataset import Dataset, Image, Origin, concatenate
+from .datasets.destination import copy_signed, write_signed
 from .datasets.discovery import read_dataset, usual_splits
 from .datasets.export import export_step, write_export
 from .datasets.holdout import automatic_split, is_among, mark, marks, require_unseen
@@ -49,16 +53,20 @@ from .detector.loading import prefetched, read_pixels
 from .detector.model import Detector, Losses
 from .detector.pace import seconds_per_image
 from .detector.samples import SampleLosses, Target
-from .errors import DivergedError, InputError, listing
+from .errors import DivergedError, InputError, PeerError, listing, require_version
+from .fetching import fetch_dataset, fetch_generator
 from .generation.folder import FolderSource
 from .generation.pool import ClassPool
 from .generation.source import Drawing, ImageSource, within_capacity
+from .hardware import processes
 from .hub import hub_file
 from .labelling import ExportResult, convert, pseudo_label, pseudo_label_step, require_no_old_labels
+from .named import NAMED, find_dataset
 from .progress import Advance, Cost, show_progress, track
 from .replay.commands import ReplayResult, generate, open_source, scs
-from .replay.export import ClassSummary, Replay, read_summaries, require_disjoint
+from .replay.export import IGR_SETTINGS, ClassSummary, Replay, read_summaries, require_disjoint
 from .replay.records import ScsRecord, recall
+from .replay.samples import Sample, replay_samples
 from .resuming import Saves
 from .selection.igr import Rejection
 from .settings import (
@@ -74,18 +82,23 @@ from .settings import (
 from .text import read_json
 from .tuning.command import Tuning, TuningResult, finetune, tuned_on
 from .viewing.commands import CurateResult, ViewResult, curate, to_fiftyone, view
+from .workdir.channel import with_peers
 from .workdir.files import copy_file, replacing, require_reachable, to_json, write_json
-from .workdir.keys import content_key, derive_seed
+from .workdir.keys import content_key, derive_seed, slug
 from .workdir.layout import Workdir
-from .workdir.ranks import is_main_process
+from .workdir.ledger import Ledger
+from .workdir.ranks import is_main_process, led, on_every_process, process_count
 from .workdir.step import Step
 
 __all__ = [
     "CATALOGS",
+    "IGR_SETTINGS",
+    "NAMED",
     "AdoptResult",
     "Advance",
     "Architecture",
     "Boxes",
+    "CheckResult",
     "Checkpoint",
     "ClassPool",
     "ClassSpec",
@@ -94,6 +107,7 @@ __all__ = [
     "CurateResult",
     "DataSettings",
     "Dataset",
+    "DatasetPath",
     "Detector",
     "DetectorFile",
     "DivergedError",
@@ -109,12 +123,14 @@ __all__ = [
     "ImageSource",
     "InputError",
     "Labeller",
+    "Ledger",
     "LoraSettings",
     "Losses",
     "Mask",
     "Names",
     "Origin",
     "Outline",
+    "PeerError",
     "Precision",
     "PredictionFolder",
     "PseudoSettings",
@@ -122,6 +138,7 @@ __all__ = [
     "Replay",
     "ReplayResult",
     "ReplaySettings",
+    "Sample",
     "SampleLosses",
     "Saves",
     "ScsRecord",
@@ -136,6 +153,7 @@ __all__ = [
     "adopt",
     "automatic_split",
     "changes",
+    "check",
     "class_positions",
     "classes_in",
     "classes_not_in",
@@ -143,11 +161,15 @@ __all__ = [
     "content_key",
     "convert",
     "copy_file",
+    "copy_signed",
     "covered",
     "curate",
     "derive_seed",
     "export",
     "export_step",
+    "fetch_dataset",
+    "fetch_generator",
+    "find_dataset",
     "finetune",
     "flattened",
     "generate",
@@ -158,12 +180,14 @@ __all__ = [
     "is_ignored",
     "is_main_process",
     "join_boxes",
+    "led",
     "listing",
     "load_settings",
     "make_boxes",
     "mark",
     "marks",
     "merged",
+    "on_every_process",
     "open_detector",
     "open_old",
     "open_source",
@@ -171,8 +195,11 @@ __all__ = [
     "outlined",
     "parse_assignment",
     "parse_classes",
+    "parse_sweep",
     "prefetched",
     "pretrained_checkpoint",
+    "process_count",
+    "processes",
     "pseudo_label",
     "pseudo_label_step",
     "random_checkpoint",
@@ -184,15 +211,18 @@ __all__ = [
     "read_summaries",
     "recall",
     "replacing",
+    "replay_samples",
     "require_classes",
     "require_disjoint",
     "require_no_old_labels",
     "require_reachable",
     "require_unseen",
+    "require_version",
     "revised",
     "scs",
     "seconds_per_image",
     "show_progress",
+    "slug",
     "to_fiftyone",
     "to_json",
     "to_xywh",
@@ -200,7 +230,9 @@ __all__ = [
     "tuned_on",
     "usual_splits",
     "view",
+    "with_peers",
     "within_capacity",
     "write_export",
     "write_json",
+    "write_signed",
 ]

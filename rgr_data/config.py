@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
 from rgr_data.errors import InputError, suggestion
+from rgr_data.named import NAMED
 from rgr_data.text import read_text
 
 S = TypeVar("S", bound=BaseModel)
@@ -40,7 +41,15 @@ def _locate_class_file(value: object) -> object:
     return value
 
 
+def _locate_unless_named(value: object) -> object:
+    path = _locate(value)
+    if not isinstance(path, Path):
+        return path
+    return Path(str(value)) if str(value) in NAMED and not path.exists() else path.resolve()
+
+
 FilePath = Annotated[Path, BeforeValidator(_locate), AfterValidator(Path.resolve)]
+DatasetPath = Annotated[Path, BeforeValidator(_locate_unless_named)]
 HubIdOrPath = Annotated[str, BeforeValidator(_locate_if_present)]
 ClassSpec = Annotated[str | tuple[str, ...], BeforeValidator(_locate_class_file)]
 
@@ -83,10 +92,23 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals):
         raise InputError(f"'{text}' is not key=value, as in replay.tau=0.8.")
+    return key, _value(value)
+
+
+def parse_sweep(text: str) -> tuple[str, list[Any]]:
+    """Split `key=a,b,c` or `key=[a, b, c]`."""
+    key, values = parse_assignment(text)
+    if not isinstance(values, list):
+        written = text.partition("=")[2]
+        values = _value(f"[{written}]")
+    return key, values if isinstance(values, list) else [_value(part.strip()) for part in written.split(",")]
+
+
+def _value(text: str) -> Any:
     try:
-        return key, tomllib.loads(f"value = {value}")["value"]
+        return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        return key, value
+        return text
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,6 +148,8 @@ def _read_toml(file: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         hint = " Put paths with backslashes in single quotes." if "\\" in text else ""
         raise InputError(f"{file} is not valid TOML: {error}.{hint}") from error
+    except RecursionError:
+        raise InputError(f"{file} is nested too deeply.") from None
 
 
 def _explain(error: ValidationError, kind: type[BaseModel], file: Path | None, overridden: list[str]) -> str:

@@ -7,6 +7,9 @@ from difflib import get_close_matches
 class InputError(ValueError):
     """A file, flag or setting is wrong. The message is one line that names it and the cause."""
 
+    is_echo = False
+    """Another process of the job found it, and raises it too."""
+
 
 class UnnamedClassesError(InputError):
     """A file of weights is not an RGR checkpoint."""
@@ -14,6 +17,10 @@ class UnnamedClassesError(InputError):
 
 class DivergedError(RuntimeError):
     """Training stopped because its loss is not finite."""
+
+
+class PeerError(RuntimeError):
+    """Another process of the same job has ended."""
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -17,9 +17,11 @@ from rgr_data.datasets.export import fill_export, write_export
 from rgr_data.detector.file import DetectorFile
 from rgr_data.detector.labeller import Labeller
 from rgr_data.errors import InputError, listing
+from rgr_data.named import find_dataset
 from rgr_data.selection.pseudo import pseudo_labels
 from rgr_data.settings import DataSettings, PseudoSettings
 from rgr_data.workdir.layout import Workdir
+from rgr_data.workdir.ranks import led
 from rgr_data.workdir.step import Step
 
 
@@ -36,6 +38,7 @@ class ExportResult:
     boxes: dict[str, BoxCount]
 
 
+@led
 def convert(
     dataset: Path | str,
     out: Path | str,
@@ -45,11 +48,13 @@ def convert(
     classes: str | Sequence[str] | None = None,
 ) -> ExportResult:
     """Export any readable dataset or, with `classes`, one task of it."""
-    data = _read_task(dataset, split, classes, Workdir((settings or DataSettings()).workdir))
+    settings = settings or DataSettings()
+    data = _read_task(find_dataset(dataset, settings.data_root), split, classes, Workdir(settings.workdir))
     write_export(data, Path(out))
     return _result(data, Path(out))
 
 
+@led
 def pseudo_label(
     dataset: Path | str,
     old: Path | str,
@@ -66,7 +71,7 @@ def pseudo_label(
     """
     settings = settings or DataSettings()
     workdir = Workdir(settings.workdir)
-    data = _read_task(dataset, split, classes, workdir)
+    data = _read_task(find_dataset(dataset, settings.data_root), split, classes, workdir)
     require_replaceable(Path(out), data.images)
     detector = open_old(old, settings, workdir)
     if not keep_old_labels:

@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from rgr_data.config import ClassSpec, FilePath, HubIdOrPath
+from rgr_data.config import ClassSpec, DatasetPath, FilePath, HubIdOrPath
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
@@ -97,7 +97,7 @@ class GeneratorSettings(Section):
 class LoraSettings(Section):
     """How the generator is fine-tuned."""
 
-    data: FilePath | None = None
+    data: DatasetPath | None = None
     """A detection dataset on which `rgr-train run` fine-tunes the generator first."""
     split: str | None = None
     """Its split. Unset: the usual one for training."""
@@ -157,6 +157,8 @@ class DataSettings(Section):
 
     workdir: FilePath = Path("rgr-work")
     """The folder for the pool, caches, exports and runs."""
+    data_root: FilePath = Path("data")
+    """The folder under which the datasets voc2007 and coco2017 are found, or downloaded."""
     seed: NonNegativeInt = 0
     """Decides generated images, the order of a folder's images, and training."""
     precision: Precision = "auto"

@@ -8,26 +8,27 @@ from typing import TypeVar
 import msgspec
 
 from rgr_data.errors import InputError
+from rgr_data.limits import JSON_BYTES, TEXT_BYTES, read_limited
 
 T = TypeVar("T")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = TEXT_BYTES) -> str:
     """A file's text, from UTF-8 or UTF-16 with or without a byte order mark."""
+    data = read_limited(path, limit)
     try:
-        data = path.read_bytes()
         return data.decode(json.detect_encoding(data))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
 
 
 def read_json(path: Path, shape: type[T], what: str) -> T:
     """A JSON file as `shape`. Unknown keys are skipped, and numbers may be written as strings."""
-    text = read_text(path)
+    text = read_text(path, JSON_BYTES)
     try:
         return msgspec.json.decode(text, type=shape, strict=False)
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply.") from None
     except msgspec.ValidationError as error:
         raise InputError(f"{path} is not {what}: {error}.") from error
     except msgspec.DecodeError as error:

@@ -15,7 +15,9 @@ from rgr_data import (
     Workdir,
     classes_in,
     classes_not_in,
+    find_dataset,
     is_ground_truth,
+    led,
     listing,
     open_detector,
     parse_classes,
@@ -24,11 +26,12 @@ from rgr_data import (
     require_classes,
     require_unseen,
 )
-from rgr_train.metrics.summary import Metrics, measure, task_groups
+from rgr_train.metrics.summary import Metrics, measure
 
 log = logging.getLogger(__name__)
 
 
+@led
 def evaluate(
     dataset: Path | str,
     settings: DataSettings | None = None,
@@ -47,6 +50,7 @@ def evaluate(
         raise InputError("Give either --checkpoint or --predictions.")
     settings = settings or DataSettings()
     workdir = Workdir(settings.workdir)
+    dataset = find_dataset(dataset, settings.data_root)
     whole = ground_truth(read_dataset(dataset, split, purpose="test", workdir=workdir))
     truth, shown = whole, np.ones(len(whole), dtype=bool)
     if classes is not None:
@@ -70,7 +74,7 @@ def _score_detector(
         )
     labeller = Labeller(detector, settings.precision, workdir)
     labeller.announce(truth)
-    return measure(truth, labeller.label(truth), task_groups(detector.tasks))
+    return measure(truth, labeller.label(truth), detector.tasks)
 
 
 def ground_truth(data: Dataset) -> Dataset:

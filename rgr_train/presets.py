@@ -2,6 +2,8 @@
 
 from typing import Any
 
+COCO_SIZES = {"min_size": 800, "max_size": 1333}
+
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "paper": {},
     "light": {

@@ -1,6 +1,6 @@
 """The settings of rgr-train, which extend those of rgr-data."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BeforeValidator,
@@ -9,12 +9,29 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidatorFunctionWrapHandler,
+    field_validator,
     model_validator,
 )
 
-from rgr_data import Architecture, ClassSpec, DataSettings, FilePath, Fraction, HubIdOrPath, Section, merged
+from rgr_data import (
+    CATALOGS,
+    Architecture,
+    ClassSpec,
+    DatasetPath,
+    DataSettings,
+    FilePath,
+    Fraction,
+    HubIdOrPath,
+    Names,
+    Section,
+    classes_in,
+    flattened,
+    merged,
+    revised,
+)
 from rgr_train.deploying.settings import DriftSettings
-from rgr_train.presets import PRESETS
+from rgr_train.presets import COCO_SIZES, PRESETS
 
 Method = Literal["finetune", "pseudo", "igr", "rgr", "joint"]
 
@@ -50,6 +67,8 @@ class TrainingSettings(Section):
     """The rate falls tenfold after 8/12 and 11/12 of the steps, or along a cosine."""
     max_gradient_norm: PositiveFloat | None = None
     """Clip gradients to this norm. Unset: no clipping."""
+    images_at_once: PositiveInt | None = None
+    """Per process; the rest of a batch is accumulated. It is halved when a GPU runs out of memory."""
     save_seconds: NonNegativeFloat = 120
     """Seconds between the saves from which an interrupted training resumes."""
 
@@ -74,22 +93,28 @@ class TrainSettings(DataSettings):
     training: TrainingSettings = TrainingSettings()
     loss: LossWeights = LossWeights()
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _start_from_preset(cls, values: Any) -> Any:
-        return (
-            merged(PRESETS.get(str(values.get("preset")), {}), values) if isinstance(values, dict) else values
-        )
+    def _start_from_preset(cls, values: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        if not isinstance(values, dict):
+            return validate(values)
+        preset = PRESETS.get(str(values.get("preset")), {})
+        settings = validate(merged(preset, values))
+        # The preset's values count as unset, so that a revision to another preset drops them.
+        for table in preset:
+            if isinstance(given := values.get(table, {}), dict):
+                getattr(settings, table).model_fields_set.intersection_update(given)
+        return settings
 
 
 class RunSettings(TrainSettings):
     """Everything in rgr.toml."""
 
-    data: FilePath | None = None
-    """The labelled dataset: a VOC folder, a COCO folder or file, or an export."""
+    data: DatasetPath | None = None
+    """The labelled dataset: voc2007, coco2017, a VOC folder, a COCO folder or file, or an export."""
     train_split: str | None = None
     """Its split to train on. Unset: trainval if it also has test, else train."""
-    test_data: FilePath | None = None
+    test_data: DatasetPath | None = None
     """A separate dataset to evaluate on."""
     test_split: str | None = None
     """The split to evaluate on. Unset: test or val; without either, a fifth of the images."""
@@ -97,6 +122,12 @@ class RunSettings(TrainSettings):
     """The classes of each task, in order. Unset: one task, of the classes that `old` lacks."""
     protocol: Annotated[str, Field(pattern=r"^[1-9]\d*[-+][1-9]\d*$")] | None = None
     """Tasks as A-B: the dataset's first A classes, then B at a time."""
+    class_order: Literal["id", "name", "shuffled"] = "id"
+    """The order in which a protocol counts classes. id is COCO's category id, and alphabetical for VOC."""
+    class_seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Decides the shuffled order."""
+    task_images: Literal["shared", "disjoint", "no-old"] = "shared"
+    """Of the images with its classes, a task gets all, a part of its own, or those without old objects."""
     methods: Annotated[tuple[Method, ...], BeforeValidator(_split_commas), Field(min_length=1)] = ("rgr",)
     """Any of finetune, pseudo, igr, rgr and joint."""
     old: FilePath | None = None
@@ -109,10 +140,34 @@ class RunSettings(TrainSettings):
     """The test images label every object of `old`'s classes, so these get an AP."""
     overlap: Literal["refuse", "drop"] = "refuse"
     """Test images that are also trained on stop the run, or are left out of evaluation."""
+    sweep: dict[str, Any] = Field({})
+    """Lists of values by setting, as in sweep.seed = [0, 1, 2]. Every combination is run."""
     drift: DriftSettings = DriftSettings()
+
+    @field_validator("sweep")
+    @classmethod
+    def _lists_by_dotted_key(cls, sweep: dict[str, Any]) -> dict[str, Any]:
+        axes = flattened(sweep)
+        for key, values in axes.items():
+            if not (isinstance(values, list | tuple) and values):
+                raise ValueError(f"'{key}' needs a list of values")
+            if key.split(".")[0] in ("workdir", "sweep"):
+                raise ValueError(f"'{key}' cannot be swept")
+        return axes
 
     @model_validator(mode="after")
     def _one_way_to_name_tasks(self) -> Self:
         if self.tasks and self.protocol:
             raise ValueError("Set either 'tasks' or 'protocol', not both")
         return self
+
+
+S = TypeVar("S", bound=TrainSettings)
+
+
+def suited_to(settings: S, classes: Names) -> S:
+    """The preset `paper` has larger images for COCO, unless the settings give a size."""
+    is_coco = len(classes_in(CATALOGS["coco"], classes)) == len(CATALOGS["coco"])
+    if not is_coco or settings.preset != "paper" or settings.detector.model_fields_set & set(COCO_SIZES):
+        return settings
+    return revised(settings, {"detector": COCO_SIZES})

@@ -8,7 +8,16 @@ from hypothesis import settings as hypothesis_settings
 import rgr_data
 import rgr_train
 from rgr_train.demo.shapes import write_scenes
-from tests.samples import NEW, OLD, TINY_DETECTOR, TINY_TRAINING, build_pipeline, write_close_ups
+from tests.samples import (
+    LAX,
+    METHODS,
+    NEW,
+    OLD,
+    TINY_DETECTOR,
+    TINY_TRAINING,
+    build_pipeline,
+    write_close_ups,
+)
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
@@ -64,3 +73,22 @@ def pipeline(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models") / "tiny-sd"
     build_pipeline().save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def on_shapes(settings, shapes):
+    def make(**changes):
+        paths = {
+            "data": shapes / "train",
+            "test_data": shapes / "test",
+            "generator.folder": shapes / "replay",
+        }
+        return settings(**paths | changes)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def three_tasks(on_shapes, tmp_path_factory):
+    own = on_shapes(protocol="2-1", methods=METHODS, replay=LAX, workdir=tmp_path_factory.mktemp("work"))
+    return own, {result.method: result for result in rgr_train.run(own)}

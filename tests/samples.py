@@ -7,12 +7,15 @@ import string
 import numpy as np
 from PIL import Image
 
-from rgr_data import Dataset, make_boxes
+from rgr_data import CATALOGS, Dataset, make_boxes
 from rgr_data import Image as ImageRecord
 from rgr_train.demo.shapes import SIZE, draw
 
 OLD = ("circle", "triangle")
 NEW = ("square", "star")
+METHODS = ("finetune", "pseudo", "igr", "rgr", "joint")
+# Detectors that trained for a second are never sure, so anything that they find is taken.
+LAX = {"tau": 0, "score_floor": 0, "old_quota": 3, "new_quota": 2}
 
 TINY_DETECTOR = {
     "backbone": "resnet18",
@@ -93,6 +96,27 @@ def write_voc(root, files, splits=None):
     for name, text in (splits or {}).items():
         write_text(root / "ImageSets" / "Main" / f"{name}.txt", text)
     return root
+
+
+def write_small_voc(root):
+    """VOC 2007's classes and splits, with one image of each class in each split."""
+    files = {f"{n:06}": voc_xml(voc_object(name)) for n, name in enumerate(CATALOGS["voc"] * 2)}
+    return write_voc(root, files, {"trainval": "\n".join([*files][:20]), "test": "\n".join([*files][20:])})
+
+
+def write_small_coco(root):
+    """The same for COCO 2017."""
+    names = dict(enumerate(CATALOGS["coco"], 1))
+    for seed, split in ((100, "train2017"), (200, "val2017")):
+        content = {
+            "images": [
+                {"id": n, "file_name": save_noise(root / split / f"{n}.jpg", seed=seed + n).name}
+                for n in names
+            ],
+            "categories": [{"id": n, "name": name} for n, name in names.items()],
+            "annotations": [{"image_id": n, "category_id": n, "bbox": [10, 5, 20, 20]} for n in names],
+        }
+        write_text(root / f"annotations/instances_{split}.json", json.dumps(content))
 
 
 def write_text(path, text, encoding="utf-8"):

@@ -21,7 +21,7 @@ def test_the_settings_page_is_current():
 @pytest.mark.parametrize("config", sorted(ROOT.glob("examples/*.toml")), ids=lambda path: path.name)
 def test_example_configs_load(config):
     settings = rgr_data.load_settings(rgr_train.RunSettings, config)
-    assert settings.tasks or settings.protocol
+    assert settings.tasks or settings.protocol or settings.sweep["protocol"]
 
 
 @pytest.mark.parametrize(
@@ -39,3 +39,10 @@ def test_a_wheel_gets_every_package():
     ]
     found = {".".join(folder.relative_to(ROOT).parts) for folder in folders}
     assert found == {name.replace("rgr_cli", "cli") for name in listed}
+
+
+def test_the_tests_that_the_reliability_page_names_exist():
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/reliability.md").read_text(encoding="utf-8"))
+    code = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("tests/**/test_*.py"))
+    assert len(named) > 30
+    assert [name for name in named if f"def {name}(" not in code] == []

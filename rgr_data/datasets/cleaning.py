@@ -1,6 +1,5 @@
 """Check labels against their images, for every reader alike."""
 
-import logging
 import os
 import re
 from collections.abc import Callable
@@ -11,11 +10,10 @@ import numpy as np
 
 from rgr_data.datasets.boxes import Boxes, Floats, Mask, area
 from rgr_data.datasets.dataset import Dataset, Image
+from rgr_data.datasets.findings import Findings, Repair
 from rgr_data.datasets.inspection import FIRST_SIDEWAYS_ORIENTATION, ImageFacts, inspect_images
-from rgr_data.errors import InputError, listing
+from rgr_data.errors import listing
 from rgr_data.workdir.layout import Workdir
-
-log = logging.getLogger(__name__)
 
 # Less than this is the rounding of a label file, not a box outside its image.
 ROUNDING = 0.011
@@ -28,70 +26,99 @@ class Draft:
     dataset: Dataset
     record: Callable[[int], str]
     """Names the file and record of a box."""
+    findings: Findings
+    """What the reader has found. A box that it could not read has the image -1."""
 
 
 def clean(draft: Draft, workdir: Workdir | None) -> Dataset:
-    """The dataset with true sizes and sound boxes. Each kind of repair is made in place, and told once."""
-    dataset = draft.dataset
-    if garbled := [name for name in dataset.classes if re.search(r"[\x00-\x1f\x7f-\x9f]", name)]:
-        raise InputError(f"{dataset.name} has a control character in the class name {garbled[0]!r}.")
+    """The dataset with true sizes and sound boxes, repaired in place. Faults join `draft.findings`."""
+    dataset, errors = draft.dataset, draft.findings.errors
+    for name in dataset.classes:
+        if re.search(r"[\x00-\x1f\x7f-\x9f]", name):
+            errors.append(f"{dataset.name} has a control character in the class name {name!r}.")
     facts = inspect_images([os.path.join(image.folder, image.name) for image in dataset.images], workdir)
-    if broken := [(i.path, f.problem) for i, f in zip(dataset.images, facts, strict=True) if f.problem]:
-        others = f" {len(broken) - 1} more of its images cannot be read." if broken[1:] else ""
-        raise InputError(f"{dataset.name} needs the image {broken[0][0]}: {broken[0][1]}.{others}")
+    faults = [_fault(dataset, image, real) for image, real in zip(dataset.images, facts, strict=True)]
+    errors.extend(filter(None, faults))
     images = [
         msgspec.structs.replace(image, width=f.width, height=f.height, digest=f.digest, glance=f.glance)
         for image, f in zip(dataset.images, facts, strict=True)
     ]
+    draft = _usable(draft, np.array([not fault for fault in faults], dtype=bool))
     boxes = _ordered_corners(draft)
-    _turn_upright(dataset, boxes, facts)
+    _turn_upright(draft, boxes, facts)
     return replace(dataset, images=images).with_boxes(_inside_images(draft, boxes, images))
 
 
+def _fault(dataset: Dataset, image: Image, real: ImageFacts) -> str | None:
+    declared, upright = (image.width, image.height), (real.width, real.height)
+    if real.problem:
+        return f"{dataset.name} needs the image {image.path}: {real.problem}."
+    if all(declared) and declared != upright and not (_is_sideways(real) and declared == upright[::-1]):
+        return (
+            f"{image.path} is {real.width}×{real.height}, but {dataset.name} labels it as "
+            f"{image.width}×{image.height}. Was it resized or rotated after labelling?"
+        )
+    return None
+
+
+def _is_sideways(real: ImageFacts) -> bool:
+    return real.orientation >= FIRST_SIDEWAYS_ORIENTATION and real.width != real.height
+
+
+def _usable(draft: Draft, sound_images: Mask) -> Draft:
+    """Without the boxes that have an error already, so that each is reported once."""
+    boxes, errors = draft.dataset.boxes, draft.findings.errors
+    finite = np.isfinite(boxes["xyxy"]).all(axis=1)
+    errors += [
+        f"{draft.record(row)} has a corner that is not a finite number."
+        for row in np.flatnonzero(~finite).tolist()
+    ]
+    usable = finite & np.append(sound_images, False)[boxes["image"]]
+    # The limit is 2 because normalised centres, read as corners, reach 1.5.
+    if 0 < boxes["xyxy"].max(initial=0, where=usable[:, None]) < 2:
+        errors.append(f"The boxes of {draft.dataset.name} are normalised to 0-1. Give them in pixels.")
+        usable[:] = False
+    if usable.all():
+        return draft
+    rows = np.flatnonzero(usable).tolist()
+    return Draft(
+        replace(draft.dataset, boxes=boxes[usable]), lambda row: draft.record(rows[row]), draft.findings
+    )
+
+
 def _report(draft: Draft, affected: Mask, what: str) -> None:
-    if count := int(affected.sum()):
-        noun = "box" if count == 1 else "boxes"
-        log.warning("%d %s %s (first: %s).", count, noun, what, draft.record(int(affected.argmax())))
+    if rows := np.flatnonzero(affected).tolist():
+        summary = f"{len(rows)} {'boxes' if rows[1:] else 'box'} {what} (first: {draft.record(rows[0])})."
+        draft.findings.repairs.append(Repair(summary, (f"{draft.record(row)}: {what}." for row in rows)))
 
 
 def _ordered_corners(draft: Draft) -> Boxes:
     boxes = draft.dataset.boxes
     xyxy = boxes["xyxy"]
-    if (undefined := ~np.isfinite(xyxy).all(axis=1)).any():
-        raise InputError(f"{draft.record(int(undefined.argmax()))} has a corner that is not a finite number.")
-    # The limit is 2 because normalised centres, read as corners, reach 1.5.
-    if len(boxes) and 0 < xyxy.max() < 2:
-        raise InputError(f"The boxes of {draft.dataset.name} are normalised to 0-1. Give them in pixels.")
     swapped = (xyxy[:, 0] > xyxy[:, 2]) | (xyxy[:, 1] > xyxy[:, 3])
     _report(draft, swapped, "had swapped corners, now in order")
     xyxy[swapped] = np.sort(xyxy[swapped].reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     return boxes
 
 
-def _turn_upright(dataset: Dataset, boxes: Boxes, facts: list[ImageFacts]) -> None:
+def _turn_upright(draft: Draft, boxes: Boxes, facts: list[ImageFacts]) -> None:
     """Tools differ on whether they apply EXIF rotation. The size that they declared tells which did."""
-    stored: dict[int, int] = {}
-    undecided = []
-    for index, (image, real) in enumerate(zip(dataset.images, facts, strict=True)):
+    stored, undecided = [], []
+    for index, (image, real) in enumerate(zip(draft.dataset.images, facts, strict=True)):
         declared, upright = (image.width, image.height), (real.width, real.height)
-        sideways = real.orientation >= FIRST_SIDEWAYS_ORIENTATION and real.width != real.height
-        if sideways and declared == upright[::-1]:
-            stored[index] = real.orientation
-        elif all(declared) and declared != upright:
-            raise InputError(
-                f"{image.path} is {real.width}×{real.height}, but {dataset.name} labels it as "
-                f"{image.width}×{image.height}. Was it resized or rotated after labelling?"
-            )
-        elif real.orientation != 1 and not (sideways and declared == upright):
+        if _is_sideways(real) and declared == upright[::-1]:
+            stored.append(index)
+        elif real.orientation != 1 and not (_is_sideways(real) and declared == upright):
             undecided.append(image.name)
-    for row in np.flatnonzero(np.isin(boxes["image"], list(stored))):
-        real = facts[boxes["image"][row]]
-        boxes["xyxy"][row] = _rotated(boxes["xyxy"][row], real)
+    for row in np.flatnonzero(np.isin(boxes["image"], stored)):
+        boxes["xyxy"][row] = _rotated(boxes["xyxy"][row], facts[boxes["image"][row]])
     if undecided:
-        log.warning(
-            "The labels of %s do not tell whether they follow its EXIF rotation. They are taken to fit the "
-            "picture as viewers show it.",
-            listing(undecided, 3),
+        doubt = (
+            "The labels of {} do not tell whether they follow its EXIF rotation. They are taken to fit the "
+            "picture as viewers show it."
+        )
+        draft.findings.repairs.append(
+            Repair(doubt.format(listing(undecided, 3)), map(doubt.format, undecided))
         )
 
 

@@ -36,6 +36,7 @@ class CocoAnnotation(msgspec.Struct, gc=False, kw_only=True):
     difficult: int | bool | None = None
     source: Any = None
     score: float | UnsetType | None = UNSET
+    attributes: Any = UNSET
 
 
 class CocoCategory(msgspec.Struct, gc=False):

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
@@ -11,7 +11,7 @@ from uuid import uuid4
 from rgr_data.datasets.coco_schema import LABELS_FILE
 from rgr_data.datasets.dataset import Image
 from rgr_data.errors import InputError
-from rgr_data.workdir.files import require_reachable
+from rgr_data.workdir.files import require_reachable, to_json
 from rgr_data.workdir.keys import KEY_LENGTH, bytes_key, content_key
 
 BLANK_CHECKSUM = "0" * KEY_LENGTH
@@ -24,6 +24,19 @@ def signed(labels: bytes, folder: Path, file: str = LABELS_FILE) -> bytes:
     others = {name: size for name, size in _sizes(folder).items() if name != file}
     blank = CHECKSUM.sub(BLANK_CHECKSUM.encode(), labels, count=1)
     return CHECKSUM.sub(content_key(bytes_key(blank), others).encode(), labels, count=1)
+
+
+def write_signed(folder: Path, file: str, content: Mapping[str, object]) -> None:
+    """Write a finished folder's last file, by which `require_replaceable` knows it as ours."""
+    (folder / file).write_bytes(
+        signed(to_json({"checksum": BLANK_CHECKSUM, **content}, indent=0), folder, file)
+    )
+
+
+def copy_signed(source: Path, out: Path, file: str) -> None:
+    require_replaceable(out, file=file)
+    with replacing_folder(out) as scratch:
+        shutil.copytree(source, scratch, dirs_exist_ok=True)
 
 
 def require_replaceable(out: Path, inputs: Iterable[Image] = (), file: str = LABELS_FILE) -> None:

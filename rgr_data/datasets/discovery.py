@@ -21,6 +21,7 @@ Purpose = Literal["train", "test"]
 Readers = dict[str, Callable[[], Draft]]
 
 WHOLE = "all"
+XML = "*.[xX][mM][lL]"
 
 # In order of preference. VOC 2007 is run as the first pair, COCO as the second.
 USUAL_SPLITS = [
@@ -40,14 +41,28 @@ def read_dataset(
     Where it has several splits and none is named, the usual one for `purpose` is read. With `workdir`,
     an image that has not changed is not checked again.
     """
-    readers = _readers(Path(path))
     if split is None:
         split = usual_split(path, purpose)
-        if len(readers) > 1:
+        if len(_readers(Path(path))) > 1:
             log.info("Reading the split '%s' of %s.", split, path)
+    draft = reader_of(path, split)()
+    dataset = clean(draft, workdir)
+    draft.findings.settle()
+    return dataset
+
+
+def reader_of(path: Path | str, split: str) -> Callable[[], Draft]:
+    readers = _readers(Path(path))
     if not (name := _find(split, readers)):
         raise InputError(f"{path} has no split '{split}'.{suggestion(split, readers)}")
-    return clean(readers[name](), workdir)
+    return readers[name]
+
+
+def main_splits(path: Path | str) -> list[str]:
+    """Those with a usual name, or else all. VOC also has a list for each class."""
+    names = _readers(Path(path))
+    usual = (_find(name, names) for pair in USUAL_SPLITS for name in pair)
+    return list(dict.fromkeys(filter(None, usual)) or names)
 
 
 def usual_splits(path: Path | str) -> tuple[str, str] | None:
@@ -117,11 +132,11 @@ def _files(folder: Path | None, pattern: str) -> list[Path]:
 
 
 def _voc_readers(path: Path) -> Readers:
-    folder = _child(path, "Annotations")
-    annotations = folder or path
-    if not any(annotations.glob("**/*.[xX][mM][lL]" if folder else "*.[xX][mM][lL]")):
+    folders = filter(None, (_child(path, name) for name in ("Annotations", "labels")))
+    annotations = next((folder for folder in folders if any(folder.glob(f"**/{XML}"))), path)
+    if annotations == path and not any(path.glob(XML)):
         return {}
-    pictures = _child(path, "JPEGImages", "images") or path
+    pictures = _child(path, "JPEGImages", "images", *["data"] * (annotations != path)) or path
     sets = _child(path, "ImageSets")
     lists = _files(sets and (_child(sets, "Main") or sets), "*.txt")
     splits: dict[str, Path | None] = {file.stem: file for file in lists} or {WHOLE: None}

@@ -37,7 +37,7 @@ def write_export(dataset: Dataset, out: Path, info: Mapping[str, object] | None 
 def export_step(dataset: Dataset, workdir: Workdir) -> Step:
     """`dataset` as an export in the work folder."""
     folder = workdir.place("exports", "real", dataset.key, [image.name for image in dataset.images])
-    return Step(folder, lambda scratch: fill_export(dataset, scratch, {}))
+    return Step(folder, lambda scratch: fill_export(dataset, scratch, {}, workdir.root / "images"))
 
 
 def copy_export(source: Path, out: Path) -> None:
@@ -54,14 +54,19 @@ def copy_export(source: Path, out: Path) -> None:
                 copy_file(file, scratch / file.name)
 
 
-def fill_export(dataset: Dataset, folder: Path, info: Mapping[str, object]) -> None:
-    """Write `dataset` into a new folder. Other files must be there already, to count as part of it."""
+def fill_export(
+    dataset: Dataset, folder: Path, info: Mapping[str, object], store: Path | None = None
+) -> None:
+    """Write `dataset` into a new folder. Other files must be there already, to count as part of it.
+
+    An image that cannot be linked, as from another disk, is copied into `store` once for all exports.
+    """
     names = _file_names(dataset.images)
     for parent in {"", *(name.rpartition("/")[0] for name in names)}:
         (folder / IMAGE_FOLDER / parent).mkdir(parents=True, exist_ok=True)
     with track("Exporting images", len(dataset)) as advance:
         for image, name in zip(dataset.images, names, strict=True):
-            link_or_copy(image.path, folder / IMAGE_FOLDER / name)
+            link_or_copy(image.path, folder / IMAGE_FOLDER / name, store / image.digest if store else None)
             advance(1)
     content = CocoFile(
         info={"rgr": {"version": EXPORT_VERSION, "checksum": BLANK_CHECKSUM, **info}},

@@ -10,6 +10,7 @@ from rgr_data.datasets.images import IMAGE_SUFFIXES, list_files
 from rgr_data.datasets.inspection import inspect_images
 from rgr_data.datasets.predictions import PredictionFolder
 from rgr_data.errors import InputError, listing
+from rgr_data.named import find_dataset
 from rgr_data.workdir.layout import Workdir
 
 AS_FILES = "To ignore the label files in a folder, pass --as-files."
@@ -18,11 +19,14 @@ AS_FILES = "To ignore the label files in a folder, pass --as-files."
 def read_images(
     images: Path | str | Sequence[Path | str],
     workdir: Workdir,
+    data_root: Path,
     split: str | None = None,
     as_files: bool = False,
 ) -> Dataset:
     """A dataset's test split, or loose images: these have no classes, and their ids count from 1."""
-    paths = [Path(path) for path in ([images] if isinstance(images, Path | str) else images)]
+    paths = [
+        find_dataset(path, data_root) for path in ([images] if isinstance(images, Path | str) else images)
+    ]
     if missing := [path for path in paths if not path.exists()]:
         raise InputError(f"{missing[0]} does not exist.")
     if not as_files and (datasets := [path for path in paths if is_dataset(path)]):

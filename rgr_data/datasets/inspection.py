@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from rgr_data.datasets.images import as_displayed
 from rgr_data.errors import first_line
+from rgr_data.limits import IMAGE_BYTES, IMAGE_PIXELS, oversize
 from rgr_data.progress import track
 from rgr_data.workdir.keys import bytes_key
 from rgr_data.workdir.layout import Workdir, has_settled
@@ -20,6 +21,7 @@ from rgr_data.workdir.layout import Workdir, has_settled
 FIRST_SIDEWAYS_ORIENTATION = 5
 # Files are handed to the threads, and their facts saved, this many at a time.
 CHUNK = 5000
+TOO_LARGE = f"over the limit of {IMAGE_PIXELS // 10**6} million pixels"
 
 
 class ImageFacts(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -55,6 +57,8 @@ def inspect_images(paths: Sequence[Path | str], workdir: Workdir | None) -> list
 
 def inspect_image(path: Path | str) -> ImageFacts:
     try:
+        if excess := oversize(Path(path), IMAGE_BYTES):
+            return ImageFacts(problem=excess)
         data = Path(path).read_bytes()
     except OSError as error:
         return ImageFacts(problem=str(error.strerror).lower())
@@ -62,6 +66,8 @@ def inspect_image(path: Path | str) -> ImageFacts:
     try:
         with Image.open(io.BytesIO(data)) as image:
             width, height = image.size
+            if width * height > IMAGE_PIXELS:
+                return ImageFacts(digest, problem=TOO_LARGE)
             tag = image.getexif().get(ExifTags.Base.Orientation, 1)
             orientation = int(tag) if tag in range(1, 9) else 1
             # Pillow reports a TIFF's size upright already.
@@ -71,7 +77,9 @@ def inspect_image(path: Path | str) -> ImageFacts:
             return ImageFacts(digest, width, height, orientation, _glance(as_displayed(image)))
     except UnidentifiedImageError:
         return ImageFacts(digest, problem="not an image")
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError:
+        return ImageFacts(digest, problem=TOO_LARGE)
+    except (OSError, SyntaxError, ValueError) as error:
         return ImageFacts(digest, problem=first_line(error))
 
 

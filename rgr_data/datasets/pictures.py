@@ -19,6 +19,7 @@ class Outline:
     colour: str
     """In any of Pillow's notations. It should be light: the text on it is black."""
     text: str = ""
+    text_below: bool = False
 
 
 def outlined(
@@ -35,7 +36,8 @@ def outlined(
         pen.rectangle((x0, y0, x1, y1), outline=outline.colour, width=max(2, longest_side // 400))
         if outline.text:
             *_, width, height = np.add(font.getbbox(outline.text), (0, 0, 4, 2)).tolist()
-            x, y = max(0, min(x0, picture.width - width)), max(0, y0 - height)
+            x = max(0, min(x0, picture.width - width))
+            y = min(y1, picture.height - height) if outline.text_below else max(0, y0 - height)
             pen.rectangle((x, y, x + width, y + height), fill=outline.colour)
             pen.text((x + 2, y), outline.text, fill="black", font=font)
     return picture

@@ -1,6 +1,5 @@
 """Read PASCAL VOC folders."""
 
-import logging
 import os
 from collections import defaultdict
 from dataclasses import dataclass
@@ -15,11 +14,11 @@ from rgr_data.datasets.boxes import Floats, make_boxes
 from rgr_data.datasets.classes import class_key, class_positions
 from rgr_data.datasets.cleaning import Draft
 from rgr_data.datasets.dataset import Dataset, Image
+from rgr_data.datasets.findings import ROTATED, Findings, Repair
 from rgr_data.datasets.images import IMAGE_SUFFIXES, list_files
 from rgr_data.errors import InputError, first_line, listing
+from rgr_data.limits import read_limited
 from rgr_data.text import read_text
-
-log = logging.getLogger(__name__)
 
 PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True)
 FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
@@ -37,22 +36,32 @@ class _Object:
 def read_voc(annotations: Path, pictures: Path, image_list: Path | None) -> Draft:
     """The images in `image_list`, or all that have an XML file."""
     files = {name[: -len(".xml")]: name for name in list_files(annotations, (".xml",))}
-    stems = _listed(image_list, files) if image_list else list(files)
-    finder = _Pictures(pictures)
+    findings, finder = Findings(), _Pictures(pictures)
     images: list[Image] = []
     objects: list[_Object] = []
-    for stem in stems:
-        file = annotations / files[stem]
-        root = _parse(file)
-        width, height = (round(_number(root, f"size/{side}", file, absent=0)) for side in ("width", "height"))
-        # Only direct children are objects: <part> boxes lie inside them.
-        objects += [_object(node, len(images), n, file) for n, node in enumerate(root.findall("object"), 1)]
-        images.append(
-            Image(stem, pictures, finder.find(stem, root.findtext("filename"), file), width, height)
-        )
-    if not image_list and (unlabelled := sorted(finder.names - {image.name for image in images})):
-        log.warning("Left out for having no XML file in %s: %s.", annotations, listing(unlabelled, 3))
-    classes = _classes(objects)
+    for stem in _listed(image_list, files, findings) if image_list else files:
+        with findings.noting():
+            file = annotations / files[stem]
+            root, own = _parse(file), []
+            # Only direct children are objects: <part> boxes lie inside them.
+            for number, node in enumerate(root.findall("object"), 1):
+                with findings.noting():
+                    own.append(_object(node, len(images), number, file))
+            width, height = (
+                round(_number(root, f"size/{side}", file, absent=0)) for side in ("width", "height")
+            )
+            images.append(
+                Image(stem, pictures, finder.find(stem, root.findtext("filename"), file), width, height)
+            )
+            objects += own
+    unlabelled = finder.names - {image.name for image in images}
+    if not image_list and (
+        unlabelled := {name for name in unlabelled if name.rpartition(".")[0] not in files}
+    ):
+        reason = f"Left out for having no XML file in {annotations}: "
+        cases = [f"{reason}{name}." for name in sorted(unlabelled)]
+        findings.repairs.append(Repair(f"{reason}{listing(sorted(unlabelled), 3)}.", cases))
+    classes = _classes(objects, findings)
     root_folder = Path(os.path.commonpath([annotations, pictures]) or ".")
     boxes = make_boxes(
         _edges(np.array([o.corners for o in objects]).reshape(-1, 4)),
@@ -69,7 +78,10 @@ def read_voc(annotations: Path, pictures: Path, image_list: Path | None) -> Draf
             f"{root_folder} ({image_list.stem})" if image_list else str(root_folder),
             partial(_category_ids, annotations),
         ),
-        lambda row: f"object {objects[row].number} of {annotations / files[stems[objects[row].image]]}",
+        lambda row: (
+            f"object {objects[row].number} of {annotations / files[str(images[objects[row].image].id)]}"
+        ),
+        findings,
     )
 
 
@@ -92,33 +104,35 @@ def _edges(corners: Floats) -> Floats:
     return np.hstack([low, np.where((second >= 1) & (second < first), second - 1, second)])
 
 
-def _classes(objects: list[_Object]) -> tuple[str, ...]:
+def _classes(objects: list[_Object], findings: Findings) -> tuple[str, ...]:
     spellings: dict[str, list[str]] = defaultdict(list)
     for name in sorted({o.name for o in objects}, reverse=True):
         spellings[class_key(name)].append(name)
     for names in spellings.values():
         if len(names) > 1:
-            log.warning("The names %s are taken as one class, '%s'.", listing(map(repr, names)), names[0])
+            merger = f"The names {listing(map(repr, names))} are taken as one class, '{names[0]}'."
+            findings.repairs.append(Repair(merger, [merger]))
     return tuple(spellings[key][0] for key in sorted(spellings))
 
 
-def _listed(image_list: Path, files: dict[str, str]) -> list[str]:
+def _listed(image_list: Path, files: dict[str, str], findings: Findings) -> list[str]:
     stems = []
     for number, line in enumerate(read_text(image_list).splitlines(), 1):
         if not (entry := line.strip().replace("\\", "/")):
             continue
         # A line is a stem, which may hold spaces. Some lists add a second column or a suffix.
         readings = (entry, entry.rsplit(maxsplit=1)[0], entry.rpartition(".")[0])
-        if not (stem := next((reading for reading in readings if reading in files), None)):
-            raise InputError(f"Line {number} of {image_list} names '{entry}', which has no XML file.")
-        stems.append(stem)
+        if stem := next((reading for reading in readings if reading in files), None):
+            stems.append(stem)
+        else:
+            findings.errors.append(f"Line {number} of {image_list} names '{entry}', which has no XML file.")
     return list(dict.fromkeys(stems))
 
 
 def _parse(file: Path) -> Element:
     try:
-        root = etree.fromstring(file.read_bytes(), PARSER)
-    except (etree.XMLSyntaxError, OSError) as error:
+        root = etree.fromstring(read_limited(file), PARSER)
+    except etree.XMLSyntaxError as error:
         raise InputError(f"Cannot read {file} as XML: {first_line(error)}.") from error
     if next(root.iter(etree.Entity), None) is not None:
         raise InputError(f"{file} uses XML entities of its own, which are not expanded.")
@@ -147,6 +161,9 @@ def _object(node: Element, image: int, number: int, file: Path) -> _Object:
     flag = (node.findtext("difficult") or "").strip().lower()
     if flag not in FLAGS:
         raise InputError(f"{where} needs 0 or 1 in <difficult>, but has {flag!r}.")
+    for attribute in node.findall("attributes/attribute"):
+        if attribute.findtext("name") == "rotation" and _number(attribute, "value", where, absent=0) % 180:
+            raise InputError(f"{where} {ROTATED}.")
     corners = [_number(node, f"bndbox/{tag}", where) for tag in ("xmin", "ymin", "xmax", "ymax")]
     return _Object(image, number, name, corners, FLAGS[flag])
 

@@ -10,9 +10,8 @@ from torchvision.models.detection import FasterRCNN
 from rgr_data.datasets.classes import Names
 from rgr_data.detector.architecture import Architecture
 from rgr_data.detector.stock import build_torchvision
-from rgr_data.detector.weights import read_weights
+from rgr_data.detector.weights import read_weights, write_weights
 from rgr_data.errors import InputError, UnnamedClassesError, first_line, require_version
-from rgr_data.workdir.files import replacing
 
 FORMAT = "rgr-checkpoint"
 VERSION = 1
@@ -61,9 +60,7 @@ class Checkpoint:
             "unused": list(self.unused),
             "model": self.state,
         }
-        # Given a path, torch would write the scratch name into the file, and equal detectors would differ.
-        with replacing(path) as scratch, scratch.open("wb") as file:
-            torch.save(content, file)
+        write_weights(path, content)
 
     @classmethod
     def load(cls, path: Path | str) -> "Checkpoint":

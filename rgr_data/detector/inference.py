@@ -2,33 +2,82 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from rgr_data.datasets.dataset import Image
+from rgr_data.detector.architecture import Architecture
+from rgr_data.detector.box_head import Detections
+from rgr_data.detector.checkpoint import Checkpoint
+from rgr_data.detector.file import DetectorFile
 from rgr_data.detector.loading import prefetched, read_pixels
 from rgr_data.detector.model import Detector
+from rgr_data.errors import InputError
+from rgr_data.hardware import default_device
+from rgr_data.settings import Precision
+from rgr_data.workdir.ranks import dealt_out, process_count
 
 # A CPU is fastest while activations fit its cache; a GPU needs more work at once.
 PIXELS_PER_BATCH = {"cpu": 200_000, "cuda": 8_000_000}
+# How many a process takes before the leader gets their boxes to save.
+BATCHES_PER_TURN = 16
+
+Found = tuple[Image, NDArray[np.float32]]
+"""An image, with rows of left, top, right, bottom, score and class position."""
 
 
-def detect_files(detector: Detector, images: Sequence[Image]) -> Iterator[tuple[Image, NDArray[np.float32]]]:
-    """Each image, in any order, with rows of left, top, right, bottom, score and class position.
+def detect_files(file: DetectorFile, precision: Precision, images: Sequence[Image]) -> Iterator[Found]:
+    """Each image, in any order. The batches are the same for any number of processes."""
+    batches, count = same_size_batches(file.architecture, images), process_count()
+    detector = file.path, file.digest, precision
+    if count == 1:
+        yield from detect_batches(_loaded(*detector), batches)
+        return
+    for start in range(0, len(batches), count * BATCHES_PER_TURN):
+        turn = batches[start : start + count * BATCHES_PER_TURN]
+        for share in dealt_out(partial(_detect_share, *detector), [turn[n::count] for n in range(count)]):
+            yield from share
 
-    A batch holds one padded size, so an image's boxes do not depend on the images beside it.
-    """
+
+def same_size_batches(architecture: Architecture, images: Sequence[Image]) -> list[list[Image]]:
+    """A batch holds one padded size, so an image's boxes do not depend on the images beside it."""
     by_size = defaultdict(list)
     for image in images:
-        by_size[detector.architecture.padded(image.height, image.width)].append(image)
+        by_size[architecture.padded(image.height, image.width)].append(image)
     batches = []
     for (height, width), group in by_size.items():
-        count = max(1, PIXELS_PER_BATCH[detector.device.type] // (height * width))
+        count = max(1, PIXELS_PER_BATCH[default_device().type] // (height * width))
         batches += [group[start : start + count] for start in range(0, len(group), count)]
+    return batches
+
+
+def detect_batches(detector: Detector, batches: list[list[Image]]) -> Iterator[Found]:
     for batch, pixels in zip(
         batches, prefetched(lambda image: read_pixels(image.path), batches), strict=True
     ):
-        for image, found in zip(batch, detector.detect(pixels), strict=True):
+        for image, found in zip(batch, _within_memory(detector, pixels), strict=True):
             yield image, torch.column_stack([found.boxes, found.scores, found.labels - 1]).numpy()
+
+
+def _within_memory(detector: Detector, pixels: list[torch.Tensor]) -> list[Detections]:
+    try:
+        return detector.detect(pixels)
+    except torch.OutOfMemoryError as error:
+        if len(pixels) == 1:
+            raise InputError("The GPU has too little memory to detect in one image. Free it.") from error
+    half = len(pixels) // 2
+    return _within_memory(detector, pixels[:half]) + _within_memory(detector, pixels[half:])
+
+
+def _detect_share(path: Path, digest: str, precision: Precision, batches: list[list[Image]]) -> list[Found]:
+    return list(detect_batches(_loaded(path, digest, precision), batches))
+
+
+# SCS goes back and forth between two detectors.
+@lru_cache(maxsize=2)
+def _loaded(path: Path, digest: str, precision: Precision) -> Detector:
+    return Detector(Checkpoint.load(path), precision)

@@ -3,8 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +13,6 @@ from rgr_data.detector.pace import seconds_per_image
 from rgr_data.progress import Advance, Cost, track
 from rgr_data.settings import Precision
 from rgr_data.workdir.layout import Workdir
-
-if TYPE_CHECKING:
-    from rgr_data.detector.model import Detector
 
 SECONDS_BETWEEN_SAVES = 30
 BYTES_PER_IMAGE = 2000
@@ -70,13 +65,6 @@ class Labeller:
             {image.digest: image for image in images if image.digest not in self._cache.entries}.values()
         )
 
-    @cached_property
-    def _detector(self) -> "Detector":
-        from rgr_data.detector.checkpoint import Checkpoint
-        from rgr_data.detector.model import Detector
-
-        return Detector(Checkpoint.load(self.file.path), self._precision)
-
     def _detect(self, images: list[Image], advance: Advance) -> None:
         if not images:
             return
@@ -85,7 +73,7 @@ class Labeller:
         unsaved: dict[str, bytes] = {}
         saved_at = time.monotonic()
         try:
-            for image, rows in detect_files(self._detector, images):
+            for image, rows in detect_files(self.file, self._precision, images):
                 unsaved[image.digest] = rows.astype("<f4").tobytes()
                 advance(1)
                 if time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:

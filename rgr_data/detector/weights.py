@@ -1,5 +1,7 @@
 """Read a file of weights without running anything that it names."""
 
+import io
+import os
 import zipfile
 from collections import OrderedDict
 from pathlib import Path
@@ -11,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from rgr_data.errors import InputError
+from rgr_data.workdir.files import replacing
 
 UNREADABLE = (
     OSError,
@@ -39,6 +42,16 @@ class _SkippedMapping:
 
     def __new__(cls, *_: object) -> Any:
         return OrderedDict()
+
+
+def write_weights(path: Path, content: dict[str, Any]) -> None:
+    """The file is whole even after a power cut."""
+    # Given a path, torch would write its name into the file, and would not say that the disk is full.
+    torch.save(content, buffer := io.BytesIO())
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(buffer.getbuffer())
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read_weights(path: Path) -> dict[str, Any]:

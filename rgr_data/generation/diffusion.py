@@ -45,6 +45,10 @@ class DiffusionSource:
         self.name = self._model.name
         self.batch_size = settings.batch_size
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another process loads the pipeline for itself."""
+        return self.__dict__ | {"_sampler": None}
+
     def identity(self, class_name: str) -> object:
         prompts = Prompts.of(class_name, self._settings)
         return {

@@ -10,7 +10,8 @@ import msgspec
 from rgr_data.datasets.classes import class_key
 from rgr_data.datasets.dataset import Image
 from rgr_data.datasets.inspection import inspect_image
-from rgr_data.errors import require_version
+from rgr_data.errors import InputError, require_version
+from rgr_data.generation.sharing import draw, images_per_turn
 from rgr_data.generation.source import Drawing, ImageSource
 from rgr_data.progress import Advance
 from rgr_data.text import read_json
@@ -18,6 +19,7 @@ from rgr_data.workdir.files import link_or_copy, replacing, write_json
 from rgr_data.workdir.keys import content_key, slug
 from rgr_data.workdir.layout import Workdir
 from rgr_data.workdir.ledger import Ledger
+from rgr_data.workdir.ranks import process_count
 from rgr_data.workdir.step import locked
 
 VERSION = 1
@@ -38,6 +40,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     height: int = 0
     digest: str = ""
     evaluations: int = 0
+    size: int = 0
+    """Of the file, in bytes."""
 
 
 Follower = Callable[[list[Entry]], object]
@@ -45,6 +49,14 @@ Follower = Callable[[list[Entry]], object]
 
 class _Header(msgspec.Struct):
     version: int
+
+
+def _version(header: Path) -> int | None:
+    """None where the header is absent or damaged."""
+    try:
+        return read_json(header, _Header, "a pool's header").version
+    except InputError:
+        return None
 
 
 class ClassPool:
@@ -64,19 +76,12 @@ class ClassPool:
         self.key = content_key(class_key(class_name), self._identity)[:16]
         self.folder = workdir.pool / f"{slug(class_key(class_name))}-{self.key}"
         self._header = self.folder / "pool.json"
-        if self._header.exists():
-            require_version(
-                self._header, read_json(self._header, _Header, "a pool's header").version, VERSION
-            )
+        require_version(self._header, _version(self._header) or VERSION, VERSION)
         self._ledger = Ledger(self.folder / "entries", Entry)
 
     def missing(self, numbers: Sequence[int]) -> list[int]:
-        """Those that were never drawn, or whose file was deleted."""
-        present = set(os.listdir(self.folder)) if self.folder.exists() else set()
-        entries = (self._ledger.entries.get(str(number)) for number in numbers)
-        return [
-            n for n, e in zip(numbers, entries, strict=True) if not e or not (e.failure or e.file in present)
-        ]
+        """Those that were never drawn, or whose file was deleted or cut short."""
+        return [number for number in numbers if not self._is_whole(self._ledger.entries.get(str(number)))]
 
     def take(
         self, numbers: Sequence[int], advance: Advance, meanwhile: Follower | None = None
@@ -90,21 +95,31 @@ class ClassPool:
         name = f"{self.folder.name}/{entry.file}"
         return Image(name, self.folder.parent, name, entry.width, entry.height, entry.digest)
 
+    def _is_whole(self, entry: Entry | None) -> bool:
+        if not entry or entry.failure:
+            return bool(entry)
+        try:
+            return entry.size in (0, os.stat(os.path.join(self.folder, entry.file)).st_size)
+        except FileNotFoundError:
+            return False
+
     def _draw(self, numbers: Sequence[int], advance: Advance, meanwhile: Follower | None) -> int:
         if self._before_drawing:
             self._before_drawing()
         with locked(self.folder):
-            if not self._header.exists():
+            if not _version(self._header):
                 about = {"class": self.class_name, "model": self.source.name, "source": self._identity}
                 write_json(self._header, {"version": VERSION, **about})
             self._ledger.refresh()
-            missing, size = self.missing(numbers), self.source.batch_size
+            missing, size = self.missing(numbers), images_per_turn(self.source)
             # Drawing stays in this thread, where Ctrl-C stops it at once. The other one finishes its batch.
             with ThreadPoolExecutor(1) as thread:
                 stored = thread.submit(lambda: None)
                 for start in range(0, len(missing), size):
-                    batch, more = missing[start : start + size], start + size < len(missing)
-                    drawings = dict(zip(batch, self.source.draw(self.class_name, batch), strict=True))
+                    batch = missing[start : start + size]
+                    # The other processes take orders from one thread only.
+                    more = start + size < len(missing) and process_count() == 1
+                    drawings = dict(zip(batch, draw(self.source, self.class_name, batch), strict=True))
                     before, stored = stored, thread.submit(self._add, drawings, meanwhile if more else None)
                     before.result()
                     advance(len(batch))
@@ -135,5 +150,10 @@ class ClassPool:
             path.unlink()
             return msgspec.structs.replace(entry, failure="unreadable")
         return msgspec.structs.replace(
-            entry, file=path.name, width=facts.width, height=facts.height, digest=facts.digest
+            entry,
+            file=path.name,
+            width=facts.width,
+            height=facts.height,
+            digest=facts.digest,
+            size=path.stat().st_size,
         )

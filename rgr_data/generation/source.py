@@ -23,7 +23,10 @@ class Drawing:
 
 
 class ImageSource(Protocol):
-    """An endless or finite row of images for each class, the same every time."""
+    """An endless or finite row of images for each class, the same every time.
+
+    Under torchrun, the other processes get a pickled copy.
+    """
 
     @property
     def name(self) -> str:

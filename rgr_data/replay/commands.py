@@ -16,6 +16,7 @@ from rgr_data.errors import InputError, listing
 from rgr_data.generation.diffusion import DiffusionSource
 from rgr_data.generation.folder import FolderSource
 from rgr_data.generation.pool import ClassPool
+from rgr_data.generation.sharing import release
 from rgr_data.generation.source import ImageSource, within_capacity
 from rgr_data.progress import track
 from rgr_data.replay.export import ClassSummary, Replay, ending, read_summaries, require_disjoint
@@ -23,6 +24,7 @@ from rgr_data.replay.records import GenerateRecord, ScsRecord, recall, remember
 from rgr_data.replay.verdicts import DUPLICATE
 from rgr_data.settings import DataSettings
 from rgr_data.workdir.layout import Workdir
+from rgr_data.workdir.ranks import led
 from rgr_data.workdir.step import Step
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,7 @@ def open_source(settings: DataSettings, workdir: Workdir, classes: Sequence[str]
     return source
 
 
+@led
 def generate(
     classes: str | Sequence[str],
     settings: DataSettings | None = None,
@@ -95,6 +98,7 @@ def generate(
     return result
 
 
+@led
 def scs(
     old: Path | str,
     new: Path | str,
@@ -171,4 +175,5 @@ def _fill(source: ImageSource, names: Names, settings: DataSettings, workdir: Wo
             summaries.append(
                 ClassSummary(pool.class_name, quota, len(numbers), drawn, 0, drawn, dict(failures), end, cost)
             )
+    release(source)
     return summaries

@@ -19,6 +19,7 @@ from rgr_data.detector.file import DetectorFile
 from rgr_data.detector.labeller import WORTH_AN_ESTIMATE, Labeller
 from rgr_data.errors import InputError, listing, require_version
 from rgr_data.generation.pool import ClassPool
+from rgr_data.generation.sharing import release
 from rgr_data.generation.source import ImageSource
 from rgr_data.progress import Cost, track
 from rgr_data.replay.selections import curated_folder, curation_key
@@ -32,7 +33,7 @@ from rgr_data.workdir.step import Step
 log = logging.getLogger(__name__)
 
 SELECTION_VERSION = 1
-SCS_SETTINGS = {"eta", "match", "rival_score", "hard_share", "min_hard_rate"}
+IGR_SETTINGS = {"tau", "score_floor", "old_quota", "budget"}
 
 
 class ClassSummary(msgspec.Struct):
@@ -103,9 +104,8 @@ class Replay:
         return orders
 
     def _info(self) -> dict[str, object]:
-        unread = set() if self.stage else SCS_SETTINGS | {"new_quota"}
         return {
-            "settings": self.settings.replay.model_dump(exclude=unread),
+            "settings": self.settings.replay.model_dump(include=None if self.stage else IGR_SETTINGS),
             "precision": self.settings.precision,
             "detectors": {"old": self.old.digest, "stage": self.stage.digest if self.stage else None},
         }
@@ -123,7 +123,7 @@ class Replay:
                 )
                 summaries.append(_summarise(order, selection.verdicts))
                 verdicts[order.pool.class_name] = selection.verdicts
-        self.source.release()
+        release(self.source)
         if starved := [row.name for row in summaries if row.tried and not row.kept]:
             log.warning(
                 "No image of %s passed, so none is replayed. Try other images, or a lower replay.tau "

@@ -12,6 +12,7 @@ from rgr_data.datasets.classes import class_positions
 from rgr_data.datasets.dataset import Image, Origin
 from rgr_data.detector.labeller import Labeller
 from rgr_data.generation.pool import ClassPool, Entry
+from rgr_data.generation.sharing import images_per_turn
 from rgr_data.generation.source import within_capacity
 from rgr_data.progress import Advance
 from rgr_data.selection.igr import confident, igr_rejection
@@ -74,7 +75,7 @@ class Selection:
 
 def select(order: Order, advance: Advance) -> Selection:
     """`advance` counts up to the order's limit, and jumps over the images that were not needed."""
-    pool, limit = order.pool, order.limit
+    pool, limit, turn = order.pool, order.limit, images_per_turn(order.pool.source)
     quota = Quota(order.quota, order.settings.hard_share if order.rival else 0, order.settings.min_hard_rate)
     verdicts: list[Verdict] = []
     passed: dict[int, tuple[Entry, Boxes]] = {}
@@ -82,7 +83,7 @@ def select(order: Order, advance: Advance) -> Selection:
     taken = 0
     while quota.open_places and taken < limit:
         # Whole batches that are sure to be needed, or else one: no more than a batch is ever drawn in vain.
-        count = max(1, quota.open_places // pool.source.batch_size) * pool.source.batch_size
+        count = max(1, quota.open_places // turn) * turn
         entries = pool.take(range(taken, min(taken + count, limit)), advance, partial(_judge, order=order))
         taken += len(entries)
         for entry, (verdict, labels) in zip(entries, _judge(entries, order), strict=True):

@@ -2,24 +2,25 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from rgr_data.datasets.dataset import Dataset
-from rgr_data.datasets.destination import BLANK_CHECKSUM, replacing_folder, require_replaceable, signed
+from rgr_data.datasets.destination import copy_signed, require_replaceable, write_signed
 from rgr_data.datasets.discovery import read_dataset
 from rgr_data.datasets.holdout import marks
 from rgr_data.errors import InputError, require_version
 from rgr_data.generation.model import LORA_FILE, find_lora, find_model
 from rgr_data.generation.prompts import caption
+from rgr_data.named import find_dataset
 from rgr_data.progress import Cost
 from rgr_data.settings import DataSettings
 from rgr_data.text import read_json
-from rgr_data.workdir.files import copy_file, to_json
 from rgr_data.workdir.layout import Workdir
-from rgr_data.workdir.ranks import is_main_process
+from rgr_data.workdir.ranks import is_main_process, led, on_every_process
 from rgr_data.workdir.step import Step
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class _Record(msgspec.Struct):
     trained_on: frozenset[int]
 
 
+@led
 def finetune(
     dataset: Path | str,
     settings: DataSettings | None = None,
@@ -62,10 +64,8 @@ def finetune(
     else:
         tuning.cost().announce()
     folder = tuning.step.run()
-    if out and is_main_process():
-        with replacing_folder(Path(out)) as scratch:
-            for name in (LORA_FILE, RECORD_FILE):
-                copy_file(folder / name, scratch / name)
+    if out:
+        copy_signed(folder, Path(out), RECORD_FILE)
     return TuningResult(Path(out) if out else folder, len(tuning.data))
 
 
@@ -85,7 +85,7 @@ class Tuning:
     def __init__(
         self, dataset: Path | str, split: str | None, settings: DataSettings, workdir: Workdir
     ) -> None:
-        data = read_dataset(dataset, split, workdir=workdir)
+        data = read_dataset(find_dataset(dataset, settings.data_root), split, workdir=workdir)
         self.data: Dataset = data.task(data.classes_with_boxes)
         if not len(self.data):
             raise InputError(f"{data.name} has no boxes, so its images cannot be captioned.")
@@ -99,7 +99,7 @@ class Tuning:
             **settings.lora.model_dump(exclude={"data", "split", "save_seconds"}),
         }
         folder = workdir.place("loras", "lora", self.data.key, self._recipe)
-        self.step = Step(folder, self._train, resumable=True, collective=True)
+        self.step = Step(folder, self._build, resumable=True)
 
     def cost(self) -> Cost:
         """This loads the generator, and so checks it."""
@@ -112,16 +112,18 @@ class Tuning:
         pipeline = load_pipeline(self._model, self._settings.generator.precision)
         return LoraTrainer(pipeline, self.data, self._settings)
 
+    def _build(self, folder: Path) -> None:
+        on_every_process(partial(self._train, folder))
+        for stray in set(folder.iterdir()) - {folder / LORA_FILE}:
+            stray.unlink()
+        seen = sorted(marks(self.data.images))
+        write_signed(folder, RECORD_FILE, {"version": VERSION, **self._recipe, "trained_on": seen})
+
     def _train(self, folder: Path) -> None:
-        trainer, saved = self._trainer(), folder / "resume.pth"
-        trainer.train(saved)
+        trainer = self._trainer()
+        trainer.train(folder / "resume.pth")
         if is_main_process():
             trainer.save(folder)
-            for stray in set(folder.iterdir()) - {folder / LORA_FILE}:
-                stray.unlink()
-            record = {"version": VERSION, "checksum": BLANK_CHECKSUM, **self._recipe}
-            text = to_json(record | {"trained_on": sorted(marks(self.data.images))}, indent=0)
-            (folder / RECORD_FILE).write_bytes(signed(text, folder, RECORD_FILE))
 
 
 def tuned_on(lora: str) -> frozenset[int]:

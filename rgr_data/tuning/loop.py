@@ -72,12 +72,15 @@ class LoraTrainer:
         unet = accelerator.prepare_model(self._pipeline.unet)
         optimizer = torch.optim.AdamW(self._weights, recipe.rate)
         scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
-        saves = Saves(saved, recipe.save_seconds, weights=self._weights, optimizer=optimizer, scaler=scaler)
+        saves = Saves(saved, recipe.save_seconds, self._weights, optimizer=optimizer, scaler=scaler)
         first = saves.resume(recipe.steps)
-        with track("Fine-tuning", recipe.steps - first) as advance:
+        with saves, track("Fine-tuning", recipe.steps - first) as advance:
             for step, examples in enumerate(self._batches(first), first):
                 loss = self._loss(unet, examples, step)
-                if not accelerator.reduce(loss.detach()).isfinite():
+                total, stop = accelerator.reduce(
+                    torch.stack([loss.detach(), loss.new_tensor(saves.signalled)])
+                )
+                if not total.isfinite():
                     raise DivergedError(f"The loss is not finite at step {step + 1}. Lower lora.rate.")
                 optimizer.zero_grad()
                 accelerator.backward(scaler.scale(loss))
@@ -85,8 +88,9 @@ class LoraTrainer:
                 torch.nn.utils.clip_grad_norm_(self._weights, MAX_GRADIENT_NORM)
                 scaler.step(optimizer)
                 scaler.update()
-                saves.save_if_due(step + 1)
+                saves.after(step + 1, stop=bool(stop))
                 advance(1)
+        saves.require_finite(recipe.steps)
 
     def save(self, folder: Path) -> None:
         """As `load_lora_weights` reads it. It takes alpha to be the rank, and so needs no metadata."""

@@ -4,20 +4,16 @@ import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from rgr_data.curation import Box, Curation
 from rgr_data.datasets.boxes import Boxes, is_ground_truth, is_ignored, make_boxes
 from rgr_data.datasets.classes import Names, classes_not_in
-from rgr_data.datasets.coco_schema import LABELS_FILE, export_version
 from rgr_data.datasets.dataset import Dataset, Image, Origin
-from rgr_data.detector.file import known_detector
 from rgr_data.detector.labeller import Labeller
+from rgr_data.replay.selections import read_judges
 from rgr_data.selection.igr import confident
-from rgr_data.settings import Precision
-from rgr_data.text import read_json
 from rgr_data.workdir.layout import Workdir
 
 log = logging.getLogger(__name__)
@@ -44,15 +40,6 @@ class Card(msgspec.Struct):
     """By field."""
 
 
-class _Making(msgspec.Struct):
-    precision: Precision = "auto"
-    detectors: dict[str, str | None] = {}
-
-
-class _Labels(msgspec.Struct):
-    info: Any = None
-
-
 def card_of(image: Image, verdict: str, **facts: str | float | None) -> Card:
     origin = image.origin or Origin()
     # As a number, a seed of 64 bits would overflow MongoDB and be rounded by the browser.
@@ -71,19 +58,12 @@ def dataset_cards(data: Dataset) -> list[Card]:
 
 
 def add_detectors(cards: Sequence[Card], export: Path, workdir: Workdir) -> None:
-    """Add what the export's detectors found. It names them by hash alone, so only the cache can tell."""
-    file = export / LABELS_FILE
-    info = read_json(file, _Labels, "a COCO detection file").info if file.is_file() else None
-    if not (info and export_version(info)):
-        return
-    making = msgspec.convert(info["rgr"], _Making)
-    for role, digest in making.detectors.items():
-        detector = known_detector(digest, workdir) if digest else None
-        labeller = Labeller(detector, making.precision, workdir) if detector else None
+    """Add what the export's detectors found."""
+    for role, labeller in read_judges(export, workdir).items():
         if labeller and (seen := [card for card in cards if labeller.has_seen(card.image)]):
             boxes = labeller.boxes([card.image for card in seen])
             _add(seen, DETECTORS[role], confident(boxes, LOWEST_SCORE), labeller.file.classes)
-        elif digest:
+        else:
             log.warning("The cache of %s lacks the %s detector's boxes for %s.", workdir.root, role, export)
 
 

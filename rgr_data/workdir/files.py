@@ -1,5 +1,6 @@
 """Write files so that no reader ever sees half of one."""
 
+import filecmp
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,10 +50,18 @@ def copy_file(source: Path, target: Path) -> None:
         shutil.copyfile(source, scratch)
 
 
-def link_or_copy(source: Path, target: Path) -> None:
-    """Give `source`'s content a second name: a hard link where the file system allows one."""
+def link_or_copy(source: Path, target: Path, spare: Path | None = None) -> None:
+    """Give `source`'s content a second name: a hard link where the file system allows one.
+
+    Failing that, `spare` is the one copy of it near `target`, made if need be, to link to instead.
+    """
     try:
         # Linking a symbolic link would link the pointer, which breaks when the folder moves.
         target.hardlink_to(source.resolve() if source.is_symlink() else source)
     except OSError:
-        copy_file(source, target)
+        if not spare:
+            copy_file(source, target)
+            return
+        if not (spare.exists() and filecmp.cmp(source, spare, shallow=False)):
+            copy_file(source, spare)
+        link_or_copy(spare, target)

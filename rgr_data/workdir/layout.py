@@ -26,6 +26,9 @@ class Workdir:
         self.decisions = self.root / "decisions"
         self._caches: dict[str, Ledger[Any]] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workdir, (self.root,)
+
     def place(self, section: str, name: str, *inputs: object) -> Path:
         """The folder for the result of `inputs`."""
         return self.root / section / f"{name}-{content_key(RESULTS_VERSION, *inputs)[:16]}"

@@ -3,18 +3,19 @@
 import logging
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-from rgr_data.workdir.ranks import is_main_process, wait_for_all_processes
+from rgr_data.workdir.manifest import damage, write_manifest
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Step:
     """`build` fills a scratch folder, which takes the name `folder` only once it is whole."""
 
@@ -22,35 +23,47 @@ class Step:
     build: Callable[[Path], None]
     resumable: bool = False
     """Keep the scratch folder of an interrupted attempt for `build` to carry on from."""
-    collective: bool = False
-    """All processes of a job call `build` together. Otherwise one builds and the rest wait."""
+    guarded: bool = True
+    """Build the folder again if one of its files changes. Not for a folder that users may edit."""
+    _whole: bool = field(default=False, init=False)
 
     @property
     def done(self) -> bool:
-        return self.folder.is_dir()
+        self._whole = self._whole or (self.folder.is_dir() and not damage(self.folder))
+        return self._whole
 
     def run(self) -> Path:
         """Build the folder unless it exists, and return it."""
-        if self.done:
-            return self.folder
-        leads = is_main_process() or not self.collective
-        scratch = self.folder.with_name(f".{self.folder.name}.partial")
-        with locked(self.folder) if leads else nullcontext():
-            self._meet()
-            if not self.done:
-                if leads and not self.resumable:
-                    shutil.rmtree(scratch, ignore_errors=True)
-                scratch.mkdir(parents=True, exist_ok=True)
-                self.build(scratch)
-                self._meet()
-                if leads:
-                    scratch.rename(self.folder)
-                self._meet()
+        if not self.done:
+            with locked(self.folder):
+                if not self.done:
+                    self._set_aside()
+                    self._build()
         return self.folder
 
-    def _meet(self) -> None:
-        if self.collective:
-            wait_for_all_processes()
+    def _set_aside(self) -> None:
+        """The change may have been somebody's work, so nothing is deleted."""
+        if self.folder.is_dir():
+            aside = self.folder.with_name(f".{self.folder.name}.{uuid4().hex[:8]}.damaged")
+            log.warning(
+                "%s has changed or is missing, so its folder is built again. The old one is now %s.",
+                damage(self.folder),
+                aside,
+            )
+            self.folder.rename(aside)
+
+    def _build(self) -> None:
+        scratch = self.folder.with_name(f".{self.folder.name}.partial")
+        if not self.resumable:
+            shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir(parents=True, exist_ok=True)
+        self.build(scratch)
+        # What a killed attempt was writing.
+        for stray in scratch.glob(".*.partial"):
+            stray.unlink()
+        if self.guarded:
+            write_manifest(scratch, self.folder)
+        scratch.rename(self.folder)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from rgr_data import InputError, Step, load_settings
+from rgr_data import InputError, Step, led, load_settings
 from rgr_train.demo.shapes import CLUTTER, OUTLINES, write_scenes
 from rgr_train.sequence.outcome import MethodResult
 from rgr_train.sequence.run import run
@@ -21,6 +21,7 @@ class DemoResult:
     results: list[MethodResult]
 
 
+@led
 def demo(folder: Path | str) -> DemoResult:
     """Put a dataset of shapes, a generator and a config into `folder`, and run that config."""
     config = draw_demo(Path(folder).absolute())
@@ -32,7 +33,7 @@ def draw_demo(folder: Path) -> Path:
     shapes, config = folder / "shapes", folder / CONFIG.name
     if (folder.is_file() or shapes.exists() or config.exists()) and not (shapes / GENERATOR.name).is_dir():
         raise InputError(f"{folder} holds files that are not the demo's. Give another --workdir.")
-    Step(shapes, _draw).run()
+    Step(shapes, _draw, guarded=False).run()
     if not config.exists():
         shutil.copyfile(CONFIG, config)
     return config

@@ -16,6 +16,7 @@ from rgr_data import (
     Workdir,
     classes_not_in,
     is_among,
+    led,
     listing,
     open_detector,
     open_old,
@@ -42,6 +43,7 @@ class DriftResult(Agreement, frozen=True):
     gate: Gate | None
 
 
+@led
 def drift(
     images: Path | str | Sequence[Path | str],
     old: Path | str,
@@ -64,7 +66,7 @@ def drift(
         raise InputError("--waive excuses classes from a gate. Set one with --fail-under.")
     settings = settings or RunSettings()
     workdir = Workdir(settings.workdir)
-    data = ground_truth(read_images(images, workdir, split, as_files))
+    data = ground_truth(read_images(images, workdir, settings.data_root, split, as_files))
     before, after = open_old(old, settings, workdir), open_detector(new, workdir)
     waivers = require_classes(parse_classes(waive), before.classes, before.path) if waive else ()
     if dropped := classes_not_in(before.classes, after.classes):

@@ -14,6 +14,7 @@ from rgr_data import (
     Workdir,
     classes_in,
     classes_not_in,
+    led,
     listing,
     open_detector,
     read_images,
@@ -34,6 +35,7 @@ class PredictResult:
     boxes: dict[str, int]
 
 
+@led
 def predict(
     images: Path | str | Sequence[Path | str],
     checkpoint: Path | str,
@@ -53,7 +55,7 @@ def predict(
         raise InputError(f"--min-score is {min_score:g}, but scores go from 0 to 1.")
     settings = settings or DataSettings()
     workdir, folder = Workdir(settings.workdir), PredictionFolder(Path(out))
-    data = read_images(images, workdir, split, as_files)
+    data = read_images(images, workdir, settings.data_root, split, as_files)
     folder.require_replaceable(data)
     detector = open_detector(checkpoint, workdir)
     categories = data.category_ids()

@@ -1,6 +1,6 @@
 """All metrics of one set of detections: overall, per class and per group of classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 
 import msgspec
@@ -8,6 +8,7 @@ import numpy as np
 
 from rgr_data import Dataset, Names, class_positions
 from rgr_train.metrics.coco import coco_scores
+from rgr_train.metrics.confusion import Claims, confusion, cross_task_rate, false_alarm_rate
 from rgr_train.metrics.voc import Matching
 
 
@@ -21,6 +22,10 @@ class Scores(msgspec.Struct, frozen=True):
     coco_ap75: float | None
     objectness_ap: float | None
     """11-point AP at IoU 0.5 with class names ignored."""
+    false_alarm_rate: float | None
+    """The share of confident boxes that lie on no object of their class. None without such boxes."""
+    cross_task_rate: float | None
+    """The share that lie on an object of another task."""
     objects: int
 
 
@@ -32,6 +37,7 @@ class Metrics(Scores, frozen=True):
     groups: dict[str, Scores]
     """`all`, and for a detector of several tasks `old`, `new`, `task 1`, `task 2` and so on."""
     coco: dict[str, float | None]
+    confusion: dict[str, Claims]
 
 
 def task_groups(tasks: Sequence[Names]) -> dict[str, Names]:
@@ -42,7 +48,7 @@ def task_groups(tasks: Sequence[Names]) -> dict[str, Names]:
     return {"old": tasks[0], "new": sum(tasks[1:], ()), **each}
 
 
-def measure(truth: Dataset, detections: Dataset, groups: Mapping[str, Names] | None = None) -> Metrics:
+def measure(truth: Dataset, detections: Dataset, tasks: Sequence[Names] = ()) -> Metrics:
     """Score detections on the same images as `truth`, for `truth`'s classes."""
     every = detections.boxes.copy()
     every["label"] = np.array(class_positions(detections.classes, truth.classes))[every["label"]]
@@ -50,6 +56,7 @@ def measure(truth: Dataset, detections: Dataset, groups: Mapping[str, Names] | N
     named = Matching.of(truth.boxes, detections.boxes, by_class=True)
     unnamed = Matching.of(truth.boxes, every, by_class=False)
     coco = coco_scores(truth, detections)
+    claims = confusion(truth, detections)
     curves = [named.of_class(label) for label in range(len(truth.classes))]
     rows = [
         (c.eleven_point(), c.area(), *row) for c, row in zip(curves, coco.per_class.tolist(), strict=True)
@@ -61,13 +68,16 @@ def measure(truth: Dataset, detections: Dataset, groups: Mapping[str, Names] | N
         columns = (column[~np.isnan(column)] for column in table[labels].T)
         voc07, area, ap, ap50, ap75 = (fmean(column) if len(column) else None for column in columns)
         objectness = unnamed.of_objects(labels)
-        return Scores(voc07, area, ap, ap50, ap75, objectness.eleven_point(), objectness.objects)
+        names = [truth.classes[label] for label in labels]
+        rates = false_alarm_rate(claims, names), cross_task_rate(claims, names, tasks)
+        return Scores(voc07, area, ap, ap50, ap75, objectness.eleven_point(), *rates, objectness.objects)
 
     overall = scores(truth.classes)
     return Metrics(
         **msgspec.structs.asdict(overall),
         images=len(truth),
         per_class={name: scores([name]) for name in truth.classes},
-        groups={**{name: scores(classes) for name, classes in (groups or {}).items()}, "all": overall},
+        groups={**{name: scores(classes) for name, classes in task_groups(tasks).items()}, "all": overall},
         coco=coco.summary,
+        confusion=claims,
     )

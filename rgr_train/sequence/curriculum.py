@@ -1,13 +1,13 @@
 """Which classes are learned when, and which images and labels each task may see."""
 
 import logging
-import re
 from dataclasses import dataclass
 
 from rgr_data import (
     Dataset,
     DetectorFile,
     InputError,
+    Mask,
     Names,
     Workdir,
     classes_in,
@@ -19,6 +19,7 @@ from rgr_data import (
     require_classes,
     require_disjoint,
 )
+from rgr_train.sequence.protocols import listed_tasks, task_images
 from rgr_train.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -36,12 +37,16 @@ class Curriculum:
     test: Dataset
     scored: Names
     """The classes whose test labels are complete."""
-    listed: bool
-    """The tasks were listed, as in an experiment. Otherwise the whole dataset is one new task."""
+    dealt: Mask | None
+    """The images of each task, where tasks were listed. Otherwise the whole dataset is one new task."""
     old: DetectorFile | None = None
     stage: DetectorFile | None = None
     waived: Names = ()
     """The old classes that get no replay."""
+
+    @property
+    def listed(self) -> bool:
+        return self.dealt is not None
 
     def seen(self, task: int) -> Names:
         return sum(self.tasks[: task + 1], ())
@@ -52,7 +57,9 @@ class Curriculum:
 
     def training_data(self, task: int) -> Dataset:
         """No other task's labels, unless the user brought boxes of old classes with their new data."""
-        return self.train.task(self.tasks[task]) if self.listed else self.train.with_classes(self.seen(task))
+        if self.dealt is None:
+            return self.train.with_classes(self.seen(task))
+        return self.train.subset(self.dealt[task]).with_classes(self.tasks[task])
 
     def test_data(self, task: int) -> Dataset:
         classes = classes_in(self.seen(task), self.scored)
@@ -62,23 +69,6 @@ class Curriculum:
     def replay_cap(self) -> int | None:
         """Keeps a detector of many classes from swamping a small dataset with replay."""
         return None if self.listed else max(MIN_REPLAY_CAP, REPLAY_PER_REAL_IMAGE * len(self.train))
-
-
-def listed_tasks(settings: RunSettings, train: Dataset) -> tuple[Names, ...]:
-    """The tasks that the settings name, if any."""
-    if settings.protocol:
-        first, size = map(int, re.split("[-+]", settings.protocol))
-        classes = train.classes_with_boxes
-        if first >= len(classes):
-            raise InputError(
-                f"Protocol {settings.protocol} leaves no new class: {train.name} has {len(classes)}."
-            )
-        return (classes[:first], *(classes[at : at + size] for at in range(first, len(classes), size)))
-    tasks = tuple(parse_classes(spec) for spec in settings.tasks)
-    for number, task in enumerate(tasks):
-        if repeated := classes_in(task, sum(tasks[:number], ())):
-            raise InputError(f"The class '{repeated[0]}' is in more than one task.")
-    return tasks
 
 
 def build_curriculum(settings: RunSettings, train: Dataset, test: Dataset, workdir: Workdir) -> Curriculum:
@@ -104,7 +94,22 @@ def build_curriculum(settings: RunSettings, train: Dataset, test: Dataset, workd
         raise InputError(
             "With all old classes waived there is nothing to replay. Use --method pseudo instead."
         )
-    return Curriculum(tasks, train, test, scored, bool(listed), old, stage, waived)
+    if not listed and settings.task_images != "shared":
+        raise InputError("'task_images' deals images out to 'tasks' or a 'protocol', and neither is set.")
+    dealt = task_images(train, tasks, settings.task_images) if listed else None
+    curriculum = Curriculum(tasks, train, test, scored, dealt, old, stage, waived)
+    if settings.task_images != "shared":
+        _require_images(curriculum, settings.task_images)
+    return curriculum
+
+
+def _require_images(curriculum: Curriculum, rule: str) -> None:
+    for task in range(bool(curriculum.old), len(curriculum.tasks)):
+        data = curriculum.training_data(task)
+        if not len(data):
+            raise InputError(f"task_images = '{rule}' leaves task {task + 1} no image.")
+        if starved := classes_not_in(data.classes, data.classes_with_boxes):
+            log.warning("task_images = '%s' leaves no training image of %s.", rule, listing(starved, 20))
 
 
 def _after(old: DetectorFile, tasks: tuple[Names, ...]) -> tuple[Names, ...]:

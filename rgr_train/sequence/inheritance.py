@@ -17,7 +17,8 @@ from rgr_data import (
     recall,
     revised,
 )
-from rgr_train.sequence.curriculum import listed_tasks, same_classes
+from rgr_train.sequence.curriculum import same_classes
+from rgr_train.sequence.protocols import listed_tasks
 from rgr_train.settings import RunSettings
 
 log = logging.getLogger(__name__)

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from rgr_data import (
+    IGR_SETTINGS,
     Cost,
     Dataset,
     InputError,
@@ -29,15 +30,18 @@ from rgr_data import (
     write_json,
 )
 from rgr_train.deploying.drift import drift_step
-from rgr_train.metrics.summary import measure, task_groups
+from rgr_train.metrics.summary import measure
 from rgr_train.sequence.curriculum import Curriculum
 from rgr_train.sequence.graph import Node
 from rgr_train.sequence.replay import Replayer
 from rgr_train.settings import Method, RunSettings
-from rgr_train.training.job import MODEL_FILE, Job, training_cost
+from rgr_train.training.job import MODEL_FILE, RECIPE, Job, training_cost
 
 METRICS_FILE = "metrics.json"
 REPLAYING = ("igr", "rgr")
+
+TRAINING_READS = ("preset", "detector", "seed", "precision", *(f"training.{key}" for key in RECIPE))
+IGR_READS = ("generator", "lora", "waive", "seed", *(f"replay.{key}" for key in IGR_SETTINGS))
 
 
 class Methods:
@@ -61,9 +65,7 @@ class Methods:
             return self._joint()
         if task == 0:
             given = self.curriculum.old
-            return (
-                given.path if given else self._fresh("Train the base detector", self.curriculum.tasks[0], 0)
-            )
+            return given.path if given else self._alone("Train the base detector", 0, None)
         old = self.detector(method, task - 1)
         exports = [self._real(task) if method == "finetune" else self._pseudo(method, task, old)]
         images = len(self._training_data(task))
@@ -71,12 +73,9 @@ class Methods:
             exports.append(replay)
             images += sum(self.replayer.quotas(task, method == "rgr").values())
 
-        def make(old: Path, *exports: Path) -> Step:
-            start = open_detector(old, self.workdir)
-            data = concatenate([self._read(export) for export in exports])
-            return Job(data, self.curriculum.history(task), start, self.settings, self.workdir).step()
-
-        return self._training(f"Train {method} on task {task + 1}", make, (old, *exports), images)
+        return self._training(
+            f"Train {method} on task {task + 1}", self.curriculum.history(task), old, exports, images
+        )
 
     def replay(self, method: Method, task: int) -> Node | None:
         if method not in REPLAYING or task == 0 or not (replayer := self.replayer):
@@ -89,6 +88,7 @@ class Methods:
             lambda *paths: replayer.step(task, *paths[-len(detectors) :]),
             (replayer.tuning, *detectors) if replayer.tuning else detectors,
             lambda: self._detection_cost(tries * len(detectors)),
+            reads=(*IGR_READS, "replay", "stage") if method == "rgr" else IGR_READS,
         )
 
     def evaluation(self, method: Method, task: int) -> Node | None:
@@ -96,15 +96,15 @@ class Methods:
         truth = self.curriculum.test_data(task)
         if not len(truth.boxes):
             return None
-        groups = task_groups(self.curriculum.history(task))
+        tasks = self.curriculum.history(task)
 
         def make(path: Path) -> Step:
             labeller = Labeller(open_detector(path, self.workdir), self.settings.precision, self.workdir)
-            inputs = labeller.file.digest, self.settings.precision, truth.key, groups
+            inputs = labeller.file.digest, self.settings.precision, truth.key, tasks
             return Step(
                 self.workdir.place("evaluations", "metrics", inputs),
                 lambda folder: write_json(
-                    folder / METRICS_FILE, measure(truth, labeller.label(truth), groups)
+                    folder / METRICS_FILE, measure(truth, labeller.label(truth), tasks)
                 ),
             )
 
@@ -128,6 +128,7 @@ class Methods:
             make,
             (self.detector(method, 0), self.detector(method, self.last)),
             lambda: self._detection_cost(len(curriculum.test)),
+            reads=("drift",),
         )
 
     def _real(self, task: int) -> Node:
@@ -144,23 +145,16 @@ class Methods:
         # All methods start the second task from the same detector.
         title = f"Pseudo-label task {task + 1}" + (f" for {method}" if task > 1 else "")
         images = len(self._training_data(task))
-        return self._node(title, make, (self._real(task), old), lambda: self._detection_cost(images))
+        return self._node(
+            title, make, (self._real(task), old), lambda: self._detection_cost(images), reads=("pseudo",)
+        )
 
     def _stage(self, task: int, old: Node | Path) -> Node | Path:
         curriculum, title = self.curriculum, f"Train the stage detector of task {task + 1}"
         if curriculum.stage and task == 1:
             return curriculum.stage.path
-        if not curriculum.old:
-            return self._fresh(title, curriculum.tasks[task], task)
-
         # The user's own detector may have a backbone for which we know no weights, so start from it.
-        def make(old: Path, export: Path) -> Step:
-            start = open_detector(old, self.workdir)
-            return Job(
-                self._read(export), (curriculum.tasks[task],), start, self.settings, self.workdir
-            ).step()
-
-        return self._training(title, make, (old, self._real(task)), len(self._training_data(task)))
+        return self._alone(title, task, old if curriculum.old else None)
 
     def _joint(self) -> Node:
         curriculum = self.curriculum
@@ -170,25 +164,39 @@ class Methods:
                 "The method joint needs the labels of every class, and their 'tasks' in rgr.toml."
             )
         export = self._node("Export all tasks", lambda: export_step(data, self.workdir))
-        return self._training(
-            "Train joint", self._from_backbone(curriculum.history(self.last)), (export,), len(data)
-        )
+        # As one task, so that all protocols over these classes share the detector.
+        return self._training("Train joint", (data.classes,), None, [export], len(data))
 
-    def _fresh(self, title: str, classes: Names, task: int) -> Node:
-        return self._training(
-            title, self._from_backbone((classes,)), (self._real(task),), len(self._training_data(task))
-        )
-
-    def _from_backbone(self, tasks: tuple[Names, ...]) -> Callable[[Path], Step]:
-        return lambda export: Job(self._read(export), tasks, None, self.settings, self.workdir).step()
+    def _alone(self, title: str, task: int, start: Node | Path | None) -> Node:
+        """A detector of one task's classes."""
+        tasks, images = (self.curriculum.tasks[task],), len(self._training_data(task))
+        return self._training(title, tasks, start, [self._real(task)], images)
 
     def _training(
-        self, title: str, make: Callable[..., Step], inputs: tuple[Node | Path, ...], images: int
+        self,
+        title: str,
+        tasks: tuple[Names, ...],
+        start: Node | Path | None,
+        exports: list[Node],
+        images: int,
     ) -> Node:
+        def make(*paths: Path) -> Step:
+            detector = open_detector(paths[0], self.workdir) if start else None
+            data = concatenate([self._read(export) for export in paths[-len(exports) :]])
+            return Job(data, tasks, detector, self.settings, self.workdir, title).step()
+
         def cost() -> Cost:
             return training_cost(images, self.settings.detector, self.settings, self.workdir)
 
-        return self._node(title, make, inputs, cost, MODEL_FILE)
+        reads = (
+            (*TRAINING_READS, "training.later_rate")
+            if start
+            else (*TRAINING_READS, "training.rate", "training.weights")
+        )
+        with_replay = ("loss",) if exports[1:] else ()
+        return self._node(
+            title, make, (start, *exports) if start else tuple(exports), cost, MODEL_FILE, reads + with_replay
+        )
 
     def _detection_cost(self, images: int) -> Cost:
         return Cost(images * seconds_per_image(self.settings.detector, self.settings.precision, self.workdir))
@@ -200,6 +208,7 @@ class Methods:
         inputs: tuple[Node | Path, ...] = (),
         cost: Callable[[], Cost] = Cost,
         file: str = "",
+        reads: tuple[str, ...] = (),
     ) -> Node:
         """A title names a step fully: two requests under one title get the same node."""
-        return self._nodes.setdefault(title, Node(title, make, inputs, cost, file))
+        return self._nodes.setdefault(title, Node(title, make, inputs, cost, file, reads))

@@ -1,15 +1,29 @@
 """A method's own folder: its final detector and all its figures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from rgr_data import ClassSummary, Step, copy_file, read_json, read_summaries, write_json
+from rgr_data import (
+    ClassSummary,
+    Ledger,
+    Step,
+    Workdir,
+    content_key,
+    copy_file,
+    read_json,
+    read_summaries,
+    write_json,
+)
 from rgr_train.deploying.agreement import Agreement
 from rgr_train.deploying.drift import SHEET_FILE, read_agreement
 from rgr_train.metrics.summary import Metrics
-from rgr_train.sequence.graph import Node, path_of
+from rgr_train.reporting.command import PAGE_FILE
+from rgr_train.reporting.record import RECORD_FILE, Record, Setup, Stage, Timing, versions
+from rgr_train.sequence.graph import Node, in_order, path_of, settings_read
 from rgr_train.sequence.methods import METRICS_FILE, Methods
 from rgr_train.settings import Method
 from rgr_train.training.job import MODEL_FILE
@@ -29,18 +43,28 @@ class TaskResult:
 class MethodResult:
     method: Method
     folder: Path
-    """Holds model.pth, metrics.json and settings.json."""
+    """Holds model.pth, metrics.json, settings.json and run.json."""
     metrics: Metrics
     tasks: list[TaskResult]
     drift: Agreement | None
     """With the first detector, where an old class has no test labels."""
     drift_sheet: Path | None
+    swept: dict[str, Any]
+    """The values of the sweep that this method depends on."""
+    report: Path = field(compare=False)
+    """The page on which it stands beside the other results of its run."""
+
+
+def durations(workdir: Workdir) -> Ledger[float]:
+    """Seconds, by the name of a step's folder."""
+    return workdir.cache("durations", float)
 
 
 class Outcome:
-    def __init__(self, methods: Methods, method: Method) -> None:
+    def __init__(self, methods: Methods, method: Method, benchmark: str | None) -> None:
         self._methods = methods
         self._method = method
+        self._benchmark = benchmark
         tasks = [methods.last] if method == "joint" else range(methods.last + 1)
         self._parts = {
             task: (methods.replay(method, task), methods.evaluation(method, task)) for task in tasks
@@ -48,18 +72,23 @@ class Outcome:
         self._drift = methods.drift(method)
         figures = [node for nodes in (*self._parts.values(), [self._drift]) for node in nodes if node]
         self.node = Node(f"Save {method}", self._step, (*figures, methods.detector(method, methods.last)))
+        self._needed = in_order([self.node])[:-1]
+        self._read = settings_read(self._needed, methods.settings)
+        if methods.replayer and methods.replayer.tuning:
+            # The run's own LoRA follows from its other settings, the seed among them.
+            self._read.pop("generator.lora", None)
 
-    def result(self) -> MethodResult:
+    def result(self, point: dict[str, Any], report: Path) -> MethodResult:
         folder = self.node.step.folder
         metrics, sheet = _read_metrics(folder / METRICS_FILE), folder / SHEET_FILE if self._drift else None
-        return MethodResult(self._method, folder, metrics, self._tasks(), self._agreement(), sheet)
+        unread = {key for key in point if "." in key} - self._read.keys()
+        swept = {key: value for key, value in point.items() if key not in unread | {"methods"}}
+        tasks, agreement = self._tasks(), self._agreement()
+        return MethodResult(self._method, folder, metrics, tasks, agreement, sheet, swept, report / PAGE_FILE)
 
     def _step(self, *paths: Path) -> Step:
-        model = paths[-1]
-        workdir = self._methods.workdir
-
         def build(folder: Path) -> None:
-            copy_file(model, folder / MODEL_FILE)
+            copy_file(paths[-1], folder / MODEL_FILE)
             tasks = self._tasks()
             final = msgspec.to_builtins(tasks[-1].metrics)
             figures = {"method": self._method, **final, "tasks": tasks, "drift": self._agreement()}
@@ -67,10 +96,50 @@ class Outcome:
             if self._drift:
                 copy_file(path_of(self._drift) / SHEET_FILE, folder / SHEET_FILE)
             write_json(folder / "settings.json", self._methods.settings.model_dump(mode="json"))
+            write_json(folder / RECORD_FILE, self._record(tasks))
 
-        # The paths are named after their inputs, so together they name the run.
-        steps = [path.relative_to(workdir.root).as_posix() for path in paths]
-        return Step(workdir.place("runs", self._method, steps), build)
+        # Steps are named after their inputs, so together they name the run.
+        steps = [node.step.folder.name for node in self._needed]
+        return Step(
+            self._methods.workdir.place(
+                "runs", self._method, steps, self._read, msgspec.to_builtins(self._setup())
+            ),
+            build,
+        )
+
+    def _setup(self) -> Setup:
+        curriculum, settings = self._methods.curriculum, self._methods.settings
+        given = [detector.digest for detector in (curriculum.old,) if detector]
+        return Setup(
+            key=content_key(curriculum.train.key, curriculum.test.key, curriculum.scored, given),
+            dataset=Path(str(settings.data)).name,
+            test_split=settings.test_split,
+            benchmark=self._benchmark,
+            tasks=curriculum.history(self._methods.last),
+            task_images=settings.task_images,
+        )
+
+    def _record(self, tasks: list[TaskResult]) -> Record:
+        curriculum, seconds = self._methods.curriculum, durations(self._methods.workdir)
+        seconds.refresh()
+        folders = {node.title: node.step.folder.name for node in self._needed}
+        return Record(
+            method=self._method,
+            setup=self._setup(),
+            settings=self._read,
+            stages=[
+                Stage(
+                    len(curriculum.history(t.number - 1)),
+                    t.metrics,
+                    t.replay_export.name if t.replay_export else None,
+                    t.replay,
+                )
+                for t in tasks
+            ],
+            steps=[Timing(title, name, seconds.entries.get(name)) for title, name in folders.items()],
+            versions=versions(),
+            finished=datetime.now(UTC),
+        )
 
     def _agreement(self) -> Agreement | None:
         return read_agreement(path_of(self._drift)) if self._drift else None

@@ -1,20 +1,22 @@
 """`rgr-train run`."""
 
 import logging
+import time
+from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from rgr_data import Cost, ImageSource, Tuning, Workdir, classes_not_in, open_source, revised
-from rgr_train.sequence.curriculum import build_curriculum
-from rgr_train.sequence.graph import Node, in_order
-from rgr_train.sequence.inheritance import differences, inherit
-from rgr_train.sequence.leaks import without_leaks
-from rgr_train.sequence.methods import REPLAYING, Methods
-from rgr_train.sequence.outcome import MethodResult, Outcome
-from rgr_train.sequence.probe import probe
+from rgr_data import Cost, Dataset, ImageSource, Workdir, content_key, led
+from rgr_train.reporting.command import report_step
+from rgr_train.reporting.record import described
+from rgr_train.sequence.experiment import Experiment
+from rgr_train.sequence.graph import Node, signatures
+from rgr_train.sequence.outcome import MethodResult, Outcome, durations
 from rgr_train.sequence.replay import Replayer
-from rgr_train.sequence.splits import read_splits
+from rgr_train.sequence.splits import SPLIT_SETTINGS, read_splits
+from rgr_train.sequence.sweep import variants
 from rgr_train.settings import RunSettings
-from rgr_train.training.weights import backbone_weights
 
 log = logging.getLogger(__name__)
 
@@ -27,88 +29,87 @@ class PlannedStep:
     cost: Cost
 
 
+@led
 def run(settings: RunSettings, source: ImageSource | None = None) -> list[MethodResult]:
-    """Take each method through the tasks, building only what the work folder lacks.
+    """Take each method through the tasks, for each combination of any sweep, and write their report.
 
-    `source` stands in for the generator that the settings name.
+    It builds only what the work folder lacks. `source` stands in for the generator that the settings name.
     """
-    job = _Run(settings, source)
-    steps = job.plan()
+    sweep = _Sweep(settings, source)
+    steps = sweep.plan()
     if not all(step.done for step in steps):
         sum((step.cost for step in steps), Cost()).announce("roughly")
-    for number, node in enumerate(job.nodes, 1):
+    numbers = {signature: number for number, signature in enumerate(sweep.steps, 1)}
+    for node, signature in sweep.signatures.items():
         if not node.done:
-            log.info("[%d/%d] %s", number, len(job.nodes), node.title)
-            node.step.run()
+            log.info("[%d/%d] %s", numbers[signature], len(numbers), sweep.title(signature))
+            _take(node, sweep.workdir)
         node.check(node.step.folder)
-    return [outcome.result() for outcome in job.outcomes]
+    outcomes: dict[Path, tuple[Outcome, dict[str, Any]]] = {}
+    for point, experiment in sweep.experiments:
+        for outcome in experiment.outcomes:
+            outcomes.setdefault(outcome.node.step.folder, (outcome, point))
+    report = report_step(list(outcomes), sweep.workdir).run()
+    return [outcome.result(point, report) for outcome, point in outcomes.values()]
 
 
+@led
 def plan(settings: RunSettings, source: ImageSource | None = None) -> list[PlannedStep]:
     """Check all that `run` would, and list its steps without taking them."""
-    return _Run(settings, source).plan()
+    return _Sweep(settings, source).plan()
 
 
-def _tuning(settings: RunSettings, workdir: Workdir) -> Tuning | None:
-    if not (data := settings.lora.data):
-        return None
-    if given := settings.generator.folder or settings.generator.lora:
-        log.info("The generator is not fine-tuned on %s, because %s was given.", data, given)
-        return None
-    return Tuning(data, settings.lora.split, settings, workdir)
+def _take(node: Node, workdir: Workdir) -> None:
+    """Its duration includes attempts that a signal stopped, but not those that were killed."""
+    name, ledger = node.step.folder.name, durations(workdir)
+    unfinished = f"{name}, unfinished"
+    started = time.monotonic() - ledger.entries.get(unfinished, 0)
+    try:
+        node.step.run()
+    except KeyboardInterrupt:
+        ledger.add({unfinished: time.monotonic() - started})
+        raise
+    ledger.add({name: time.monotonic() - started, unfinished: 0})
 
 
-class _Run:
+class _Sweep:
     def __init__(self, settings: RunSettings, source: ImageSource | None) -> None:
-        workdir = Workdir(settings.workdir)
-        train, test = read_splits(settings, workdir)
-        settings, record = inherit(settings, train, workdir)
-        curriculum = build_curriculum(settings, train, test, workdir)
-        if curriculum.old:
-            settings = settings.model_copy(update={"detector": curriculum.old.architecture})
-        last = len(curriculum.tasks) - 1
-        tuning = None
-        if last and set(settings.methods) & set(REPLAYING):
-            if not source and (tuning := _tuning(settings, workdir)):
-                settings = revised(settings, {"generator.lora": str(tuning.step.folder)})
-            replayed = classes_not_in(
-                curriculum.seen(last if "rgr" in settings.methods else last - 1), curriculum.waived
-            )
-            source = source or open_source(settings, workdir, replayed)
-        else:
-            source = None
-        curriculum = without_leaks(curriculum, source, tuning, settings)
-        first = Node("Fine-tune the generator", lambda: tuning.step, cost=tuning.cost) if tuning else None
-        replayer = Replayer(source, curriculum, settings, workdir, record, first) if source else None
-        self.methods = Methods(curriculum, settings, workdir, replayer)
-        if not curriculum.old or "joint" in settings.methods:
-            backbone_weights(settings)
-        self.outcomes = [Outcome(self.methods, method) for method in dict.fromkeys(settings.methods)]
-        # Whoever built this replay with `scs` has seen what each class got.
-        reviewed = record and not differences(settings, record)
-        probed = curriculum.old and not (settings.protocol or reviewed)
-        probes = [probe(replayer)] if replayer and probed else []
-        self.nodes = in_order([*probes, *(outcome.node for outcome in self.outcomes)])
+        self.workdir = Workdir(settings.workdir)
+        self.experiments: list[tuple[dict[str, Any], Experiment]] = []
+        splits: dict[str, tuple[Dataset, Dataset]] = {}
+        for point, own in variants(settings):
+            if (key := own.model_dump_json(include=SPLIT_SETTINGS)) not in splits:
+                splits[key] = read_splits(own, self.workdir)
+            self.experiments.append((point, Experiment(own, splits[key], self.workdir, source)))
+        self.signatures: dict[Node, str] = {}
+        # By signature: a node, and the swept values on which all the runs that share it agree.
+        self.steps: dict[str, tuple[Node, dict[str, Any]]] = {}
+        for point, experiment in self.experiments:
+            for node, signature in signatures(experiment.nodes, experiment.settings).items():
+                first, common = self.steps.get(signature, (node, point))
+                self.steps[signature] = first, {k: v for k, v in common.items() if point.get(k) == v}
+                self.signatures[node] = signature
+
+    def title(self, signature: str) -> str:
+        node, point = self.steps[signature]
+        return f"{node.title} ({described(point)})" if point else node.title
 
     def plan(self) -> list[PlannedStep]:
         drawing = self._drawing_cost()
         steps = [
-            PlannedStep(node.title, done := node.done, Cost() if done else node.cost()) for node in self.nodes
+            PlannedStep(self.title(signature), done := node.done, Cost() if done else node.cost())
+            for signature, (node, _) in self.steps.items()
         ]
-        return (
-            [PlannedStep("Generate images, as replay needs them", False, drawing), *steps]
-            if drawing.seconds
-            else steps
-        )
+        first = PlannedStep("Generate images, as replay needs them", False, drawing)
+        return [first, *steps] if drawing.seconds else steps
 
     def _drawing_cost(self) -> Cost:
-        """All methods and tasks share the pool, so each class's images count once."""
-        methods, tries = self.methods, dict[str, int]()
-        if not (replayer := methods.replayer):
-            return Cost()
-        for method in methods.settings.methods:
-            for task in range(methods.last + 1):
-                if (node := methods.replay(method, task)) and not node.done:
-                    for name, count in replayer.tries(task, method == "rgr").items():
-                        tries[name] = max(count, tries.get(name, 0))
-        return replayer.drawing_cost(tries)
+        """All methods, tasks and runs of one source share the pool, so each class's images count once."""
+        pools: dict[str, tuple[Replayer, Counter[str]]] = {}
+        for _, experiment in self.experiments:
+            if replayer := experiment.replayer:
+                key = content_key(experiment.settings.generator, experiment.settings.seed)
+                _, most = pools.setdefault(key, (replayer, Counter()))
+                for tries in experiment.tries():
+                    most |= Counter(tries)
+        return sum((replayer.drawing_cost(most) for replayer, most in pools.values()), Cost())

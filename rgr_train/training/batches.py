@@ -8,6 +8,9 @@ import numpy as np
 
 from rgr_data import Dataset
 
+# Upright or not, and as 4:3 or as 3:2.
+ASPECT_LIMITS = (1 / 1.4, 1, 1.4)
+
 
 class Pick(NamedTuple):
     image: int
@@ -21,12 +24,12 @@ def steps_per_epoch(images: int, batch_size: int) -> int:
 def epoch_batches(data: Dataset, batch_size: int, seed: int, epoch: int) -> Iterator[list[Pick]]:
     """Every image once, in full batches; a few are repeated to fill the last.
 
-    Upright images go together, because a batch is padded to its tallest and its widest image.
+    Images of like shape go together, because a batch is padded to its tallest and its widest image.
     """
     random = np.random.default_rng([seed, epoch])
     steps = steps_per_epoch(len(data), batch_size)
     order = np.resize(random.permutation(len(data)), steps * batch_size)
-    upright = np.array([image.height > image.width for image in data.images])
-    order = order[np.argsort(upright[order], kind="stable")]
+    shapes = np.digitize([image.width / image.height for image in data.images], ASPECT_LIMITS)
+    order = order[np.argsort(shapes[order], kind="stable")]
     for batch in random.permutation(order.reshape(steps, batch_size)):
         yield list(map(Pick, batch.tolist(), (random.random(batch_size) < 0.5).tolist()))

@@ -15,9 +15,10 @@ from rgr_data import (
     classes_not_in,
     concatenate,
     copy_file,
+    find_dataset,
     is_ground_truth,
     is_ignored,
-    is_main_process,
+    led,
     open_old,
     parse_classes,
     read_dataset,
@@ -25,7 +26,7 @@ from rgr_data import (
     require_no_old_labels,
     require_reachable,
 )
-from rgr_train.settings import TrainSettings
+from rgr_train.settings import TrainSettings, suited_to
 from rgr_train.training.job import MODEL_FILE, Job, training_cost
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ class FitResult:
     synthetic_images: int
 
 
+@led
 def fit(
     exports: Sequence[Path | str] | Path | str,
     out: Path | str,
@@ -56,7 +58,10 @@ def fit(
     settings, out = settings or TrainSettings(), Path(out)
     workdir = Workdir(settings.workdir)
     paths = [exports] if isinstance(exports, Path | str) else exports
-    data = concatenate([read_dataset(path, workdir=workdir) for path in paths])
+    data = concatenate(
+        [read_dataset(find_dataset(path, settings.data_root), workdir=workdir) for path in paths]
+    )
+    settings = suited_to(settings, data.classes)
     names = data.classes_with_boxes
     if classes is not None:
         names = require_classes(parse_classes(classes), names, data.name)
@@ -79,8 +84,7 @@ def fit(
             len(data), start.architecture if start else settings.detector, settings, workdir
         ).announce()
     trained = step.run() / MODEL_FILE
-    if is_main_process():
-        copy_file(trained, out)
+    copy_file(trained, out)
     if former and former != trained:
         log.info("The detector that was at %s is still at %s.", out, former)
     synthetic = sum(image.origin is not None for image in data.images)

@@ -1,6 +1,7 @@
 """One training as a step in the work folder."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,9 +15,11 @@ from rgr_data import (
     Workdir,
     is_main_process,
     marks,
+    on_every_process,
     seconds_per_image,
+    slug,
 )
-from rgr_train.settings import TrainSettings
+from rgr_train.settings import TrainingSettings, TrainSettings
 from rgr_train.training.weights import backbone_weights
 
 if TYPE_CHECKING:
@@ -25,6 +28,14 @@ if TYPE_CHECKING:
 MODEL_FILE = "model.pth"
 CHECKPOINT_BYTES = {"resnet18": 65e6, "resnet34": 105e6, "resnet50": 170e6, "mobilenet_v3_large": 80e6}
 LARGE_CHECKPOINT_BYTES = 300e6
+# What every training depends on. Weights and rates count only where they are used.
+RECIPE = set(TrainingSettings.model_fields) - {
+    "weights",
+    "rate",
+    "later_rate",
+    "images_at_once",
+    "save_seconds",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,8 @@ class Job:
     start: DetectorFile | None
     settings: TrainSettings
     workdir: Workdir
+    title: str = "fit"
+    """Names its curves in TensorBoard."""
 
     def step(self) -> Step:
         """Its key has only what this training reads, so that methods and sweeps can share it."""
@@ -44,14 +57,17 @@ class Job:
         origin = (
             self.start.digest if self.start else (settings.detector, weights and self.workdir.digest(weights))
         )
-        recipe = settings.training.model_dump(exclude={"weights", "rate", "later_rate", "save_seconds"})
+        recipe = settings.training.model_dump(include=RECIPE)
         data = self.data.with_classes(sum(self.tasks, ()))
         loss = settings.loss if any(image.origin for image in data.images) else None
         inputs = data.key, self.tasks, origin, recipe, self._rate, loss, settings.seed, settings.precision
         folder = self.workdir.place("detectors", "detector", inputs)
-        return Step(
-            folder, lambda scratch: self._train(data, weights, scratch), resumable=True, collective=True
-        )
+        curves = self.workdir.root / "curves" / f"{slug(self.title)}-{folder.name[-16:]}"
+
+        def build(scratch: Path) -> None:
+            on_every_process(partial(replace(self, data=data)._train, weights, scratch, curves))
+
+        return Step(folder, build, resumable=True)
 
     @property
     def _rate(self) -> float:
@@ -68,16 +84,16 @@ class Job:
             return pretrained_checkpoint(architecture, classes, seed, weights)
         return random_checkpoint(architecture, classes, seed)
 
-    def _train(self, data: Dataset, weights: Path | None, folder: Path) -> None:
+    def _train(self, weights: Path | None, folder: Path, curves: Path) -> None:
         from rgr_data import Detector
         from rgr_train.training.loop import Trainer
 
         initial = self._initial(weights)
         detector = Detector(initial, self.settings.precision)
         saved = folder / "resume.pth"
-        Trainer(detector, self.settings, saved).train(data, self._rate)
+        Trainer(detector, self.settings).train(self.data, self._rate, saved, curves)
         if is_main_process():
-            seen = initial.trained_on | marks(data.images)
+            seen = initial.trained_on | marks(self.data.images)
             replace(initial, tasks=self.tasks, state=detector.stock_state(), trained_on=seen).save(
                 folder / MODEL_FILE
             )

@@ -1,84 +1,65 @@
 """The training loop, the same for one process and for many."""
 
+import logging
+import math
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-import torch
-from accelerate import Accelerator
-
-from rgr_data import Dataset, Detector, DivergedError, InputError, Saves, derive_seed, prefetched, track
+from rgr_data import Dataset, Detector, DivergedError, Saves, derive_seed, prefetched, processes, track
 from rgr_train.settings import TrainSettings
 from rgr_train.training.batches import epoch_batches, steps_per_epoch
+from rgr_train.training.curves import Curves
 from rgr_train.training.examples import Example, load_example
-from rgr_train.training.loss import sample_counts, weighted_loss
-from rgr_train.training.optimizer import build_optimizer, rate_factor, set_rate
+from rgr_train.training.gradients import Gradients, Tally
+from rgr_train.training.optimizer import Descent, rate_factor
+
+log = logging.getLogger(__name__)
 
 
 class Trainer:
-    """Trains `detector` in place. `saved` is the file that an interrupted training resumes from."""
+    """Trains `detector` in place."""
 
-    def __init__(self, detector: Detector, settings: TrainSettings, saved: Path) -> None:
-        self.settings = settings
-        self.saved = saved
-        # The detector autocasts itself, since accelerate allows one precision per process for ever.
-        self.accelerator = Accelerator(cpu=detector.device.type == "cpu", mixed_precision="no")
-        if settings.training.batch_size < self.accelerator.num_processes:
-            raise InputError(
-                "training.batch_size counts all processes' images: it must be at least their number."
-            )
+    def __init__(self, detector: Detector, settings: TrainSettings) -> None:
         detector.train().backbone.freeze(settings.training.trainable_stages)
+        self.settings = settings
         self.detector = detector
-        self.model = self.accelerator.prepare_model(detector)
-        self.optimizer = build_optimizer(detector, settings.training)
-        self.scaler = torch.amp.GradScaler(detector.device.type, enabled=detector.dtype == torch.float16)
+        self.descent = Descent(detector, settings.training)
+        self._gradients = Gradients(detector, self.descent, settings)
 
-    def train(self, data: Dataset, rate: float) -> None:
-        recipe, seed = self.settings.training, self.settings.seed
-        rank, ranks = self.accelerator.process_index, self.accelerator.num_processes
+    def train(self, data: Dataset, rate: float, saved: Path, curves: Path) -> None:
+        """An interrupted training resumes from the file `saved`."""
+        recipe, seed, descent = self.settings.training, self.settings.seed, self.descent
+        rank, ranks = processes().process_index, processes().num_processes
+        if recipe.batch_size < ranks:
+            log.warning(
+                "With a batch of %d images, only that many of the processes train.", recipe.batch_size
+            )
         steps = recipe.epochs * steps_per_epoch(len(data), recipe.batch_size)
-        parts = {name: getattr(self, name) for name in ("detector", "optimizer", "scaler")}
-        saves = Saves(self.saved, recipe.save_seconds, **parts)
+        saves = Saves(
+            saved, recipe.save_seconds, self.detector, optimizer=descent.optimizer, scaler=descent.scaler
+        )
         first = saves.resume(steps)
         batches = chain.from_iterable(
             epoch_batches(data, recipe.batch_size, seed, e) for e in range(recipe.epochs)
         )
         shares = (batch[rank::ranks] for batch in islice(batches, first, None))
-        with track("Training", steps - first) as advance:
+        with saves, Curves(curves, first, steps) as plot, track("Training", steps - first) as advance:
             for step, examples in enumerate(prefetched(partial(load_example, data), shares), first):
+                descent.set_rate(current := rate * rate_factor(step, steps, recipe))
                 # Seeding each step makes its samples the same after a resume, with no state to save.
-                _seed_sampling(derive_seed(seed, step, rank), self.detector.device)
-                set_rate(self.optimizer, rate * rate_factor(step, steps, recipe))
-                if not self.step(examples).isfinite():
+                tally = self.step(examples, derive_seed(seed, step, rank), saves.signalled)
+                if not math.isfinite(tally.losses[0]):
                     raise DivergedError(
                         f"The loss is not finite at step {step + 1} of {steps}. Lower the rate."
                     )
-                saves.save_if_due(step + 1)
+                plot.add(step + 1, tally.losses, current)
+                saves.after(step + 1, stop=tally.stop)
                 advance(1)
+        saves.require_finite(steps)
 
-    def step(self, examples: list[Example]) -> torch.Tensor:
-        """One update from this process's share of a batch."""
-        pixels, targets, synthetic = zip(*examples, strict=True)
-        losses = self.model(list(pixels), list(targets))
-        counts = self.accelerator.reduce(sample_counts(losses), "sum")
-        loss = weighted_loss(
-            losses, torch.tensor(synthetic, device=counts.device), self.settings.loss, counts
-        )
-        self.optimizer.zero_grad()
-        # Each loss is a share of the global one, so gradients must add up; DDP takes their mean.
-        self.accelerator.backward(self.scaler.scale(loss * self.accelerator.num_processes))
-        if limit := self.settings.training.max_gradient_norm:
-            self.scaler.unscale_(self.optimizer)
-            torch.nn.utils.clip_grad_norm_(self.detector.parameters(), limit)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        # Summed, so that all processes stop together and none saves weights that another has spoilt.
-        return self.accelerator.reduce(loss.detach(), "sum")
-
-
-def _seed_sampling(seed: int, device: torch.device) -> None:
-    """`torch.manual_seed` would also queue a stack trace for each absent kind of device, every step."""
-    if device.type == "cuda":
-        torch.cuda.manual_seed(seed)
-    else:
-        torch.default_generator.manual_seed(seed)
+    def step(self, examples: list[Example], seed: int, stop: bool = False) -> Tally:
+        """One update, given this process's share of a batch."""
+        tally = self._gradients.compute(examples, seed, stop)
+        self.descent.step()
+        return tally

@@ -26,3 +26,12 @@ def weighted_loss(losses: Losses, synthetic: Tensor, weights: LossWeights, count
     rpn = total(anchors, anchors.classification + anchors.regression, weights.rpn)
     head = total(rois, rois.classification, weights.cls) + total(rois, rois.regression, weights.reg)
     return rpn / counts[0].clamp(min=1) + head / counts[1].clamp(min=1)
+
+
+def plain_losses(losses: Losses, counts: Tensor) -> list[Tensor]:
+    """These samples' share of torchvision's four losses: class and box for anchors, then for regions."""
+    return [
+        values.detach().sum() / count
+        for samples, count in zip(losses, counts.clamp(min=1), strict=True)
+        for values in (samples.classification, samples.regression)
+    ]

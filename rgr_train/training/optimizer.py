@@ -3,6 +3,7 @@
 import math
 
 import torch
+from torch import Tensor
 
 from rgr_data import Detector
 from rgr_train.settings import TrainingSettings
@@ -10,24 +11,51 @@ from rgr_train.settings import TrainingSettings
 MOMENTUM = 0.9
 
 
-def build_optimizer(detector: Detector, settings: TrainingSettings) -> torch.optim.Optimizer:
-    """Each group has a `factor`, by which `set_rate` multiplies its rate."""
-    body = set(detector.backbone.body.parameters())
-    trainable = [parameter for parameter in detector.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [p for p in trainable if p not in body], "factor": 1.0},
-        {"params": [p for p in trainable if p in body], "factor": settings.backbone_rate_factor},
-    ]
-    if settings.optimizer == "adamw":
-        return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
-    # If loss scaling skips its first step, fused SGD is left with uninitialised momentum.
-    fused = detector.dtype != torch.float16
-    return torch.optim.SGD(groups, momentum=MOMENTUM, weight_decay=settings.weight_decay, fused=fused)
+class Descent:
+    """Turns the gradients of a detector's trainable weights into updates."""
+
+    def __init__(self, detector: Detector, settings: TrainingSettings) -> None:
+        self._limit = settings.max_gradient_norm
+        self._views = {p: _in_memory_order(p.detach()) for p in detector.parameters() if p.requires_grad}
+        body = set(detector.backbone.body.parameters())
+        groups = [
+            {"params": [v for p, v in self._views.items() if (p in body) == in_body], "factor": factor}
+            for in_body, factor in ((False, 1.0), (True, settings.backbone_rate_factor))
+        ]
+        half, decay = detector.dtype == torch.float16, settings.weight_decay
+        self.scaler = torch.amp.GradScaler(detector.device.type, enabled=half)
+        # A scaler starts at its first loss, which a process without images never has.
+        self.scaler.scale(torch.zeros((), device=detector.device))
+        self.optimizer = (
+            torch.optim.AdamW(groups, weight_decay=decay, fused=True)
+            if settings.optimizer == "adamw"
+            # If loss scaling skips its first step, fused SGD is left with uninitialised momentum.
+            else torch.optim.SGD(groups, momentum=MOMENTUM, weight_decay=decay, fused=not half)
+        )
+
+    def gradients(self) -> list[Tensor]:
+        """Contiguous, and zero where this process had no image."""
+        for weight, view in self._views.items():
+            view.grad = torch.zeros_like(view) if weight.grad is None else _in_memory_order(weight.grad)
+        return [view.grad for view in self._views.values() if view.grad is not None]
+
+    def set_rate(self, rate: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group["factor"]
+
+    def step(self) -> None:
+        """Apply what `gradients` last returned."""
+        if self._limit:
+            self.scaler.unscale_(self.optimizer)
+            torch.nn.utils.clip_grad_norm_(self._views.values(), self._limit)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
 
 
-def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
-    for group in optimizer.param_groups:
-        group["lr"] = rate * group["factor"]
+def _in_memory_order(tensor: Tensor) -> Tensor:
+    """A CPU's fused optimizers would copy each channels-last tensor, which is an eighth of a `light` step."""
+    return tensor.permute(0, 2, 3, 1) if tensor.dim() == 4 else tensor
 
 
 def rate_factor(step: int, steps: int, settings: TrainingSettings) -> float:

@@ -1,8 +1,11 @@
 import shutil
+from xml.sax.saxutils import escape
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
-from rgr_data import InputError, read_dataset
+from rgr_data import InputError, convert, read_dataset
 from tests.samples import rows, save_noise, voc_object, voc_xml, write_text, write_voc
 
 CAT = [("a.jpg", "cat", [10, 5, 30, 25])]
@@ -117,3 +120,15 @@ def test_missing_parts_are_named(tmp_path):
     shutil.rmtree(root / "JPEGImages")
     with pytest.raises(InputError, match=r"a\.xml has no image"):
         read_dataset(root, "val")
+
+
+corners = st.tuples(st.integers(1, 19), st.integers(1, 14), st.integers(20, 40), st.integers(15, 30))
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
+@given(st.lists(st.tuples(st.sampled_from(["cat", "a&b", "猫"]), corners, st.booleans()), max_size=4))
+def test_voc_survives_a_round_trip_through_an_export(tmp_path, objects):
+    xml = voc_xml(*(voc_object(escape(n), box, f"<difficult>{int(d)}</difficult>") for n, box, d in objects))
+    back = read_dataset(convert(write_voc(tmp_path / "voc", {"a": xml}), tmp_path / "out").export)
+    assert rows(back) == [("a.jpg", name, [x - 1, y - 1, *far]) for name, (x, y, *far), _ in objects]
+    assert back.boxes["difficult"].tolist() == [difficult for *_, difficult in objects]

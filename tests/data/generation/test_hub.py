@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 from huggingface_hub import constants, hf_api
 
-from rgr_data import GeneratorSettings, InputError
+from rgr_data import GeneratorSettings, InputError, fetch_generator
 from rgr_data.generation.diffusion import DiffusionSource
 
 COMMITS = {"main": "a" * 40, "next": "b" * 40}
@@ -108,3 +108,11 @@ def test_a_few_step_model_gets_what_its_card_prescribes(hub, workdir):
 def test_each_refusal_gets_its_own_advice(hub, workdir, settings, advice):
     with pytest.raises(InputError, match=advice):
         source(workdir, **settings).identity("cat")
+
+
+def test_a_fetched_model_draws_without_the_hub(hub, workdir):
+    found = fetch_generator(GeneratorSettings(model="me/model"), workdir)
+    assert found["me/model"].name == COMMITS["main"]
+    hub.requests.clear()
+    (drawing,) = source(workdir).draw("cat", [0])
+    assert (drawing.content.size, hub.requests) == ((32, 32), [])

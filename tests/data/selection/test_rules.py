@@ -1,8 +1,10 @@
 """Eq. 1-5 on boxes whose overlaps are worked out in the comments."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from rgr_data import make_boxes
+from rgr_data import iou, make_boxes
 from rgr_data.selection.igr import Rejection, confident, igr_rejection
 from rgr_data.selection.pseudo import pseudo_labels
 from rgr_data.selection.scs import cross_iou, is_hard
@@ -74,3 +76,28 @@ def test_an_image_is_hard_only_above_eta():
 def test_pseudo_labels_with_score_08_and_gamma_05(box, score, truth, kept):
     found = pseudo_labels(make_boxes([box], score=score), make_boxes(truth), score=0.8, gamma=0.5)
     assert found["xyxy"].tolist() == ([box] if kept else [])
+
+
+sides = st.tuples(st.integers(0, 20), st.integers(0, 20), st.integers(21, 40), st.integers(21, 40))
+any_boxes = st.lists(st.tuples(sides, st.integers(0, 1), st.floats(0, 1)), max_size=5).map(
+    lambda rows: make_boxes([r[0] for r in rows], label=[r[1] for r in rows], score=[r[2] for r in rows])
+)
+
+
+@given(any_boxes, st.floats(0, 1))
+def test_igr_passes_exactly_the_images_whose_prompted_boxes_are_all_above_tau(boxes, tau):
+    scores = [box["score"] for box in boxes if box["label"] == 0]
+    assert (igr_rejection(boxes, 0, tau) is None) == (bool(scores) and all(score > tau for score in scores))
+
+
+@given(any_boxes, any_boxes, st.floats(0, 1))
+def test_scs_is_symmetric_and_what_is_hard_by_min_is_hard_by_any(a, b, eta):
+    assert cross_iou(a, b, "min") == cross_iou(b, a, "min")
+    assert is_hard(cross_iou(a, b, "min"), eta) <= is_hard(cross_iou(a, b, "any"), eta)
+
+
+@given(any_boxes, any_boxes, st.floats(0, 1), st.floats(0, 1))
+def test_pseudo_labels_are_the_confident_boxes_that_no_true_box_explains(found, truth, score, gamma):
+    unexplained = [box for box in found if all(iou(box["xyxy"], true["xyxy"]) <= gamma for true in truth)]
+    expected = [box["xyxy"].tolist() for box in unexplained if box["score"] > score]
+    assert pseudo_labels(found, truth, score, gamma)["xyxy"].tolist() == expected

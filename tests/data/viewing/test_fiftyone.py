@@ -26,7 +26,7 @@ from rgr_data import (
 )
 from rgr_data.viewing.commands import Tally
 from tests.data.replay.test_commands import Painter
-from tests.samples import NEW, OLD, coco_content, write_coco
+from tests.samples import NEW, OLD, coco_content, rows, write_coco
 
 
 @pytest.fixture
@@ -221,3 +221,13 @@ def test_bad_requests(fo, load, own, shapes, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(InputError, match=r"conda install .* mongodb.*FIFTYONE_DATABASE_URI"):
         load(shapes / "test")
+
+
+@pytest.mark.parametrize(("kind", "pixels"), [("COCODetectionDataset", 0.01), ("VOCDetectionDataset", 2)])
+def test_what_fiftyone_exports_is_read_back(fo, shapes, kind, pixels):
+    """Its VOC corners count from 0 and are rounded down."""
+    loaded = fo.Dataset.from_dir(shapes / "test", fo.types.COCODetectionDataset, label_types="detections")
+    loaded.export("out", getattr(fo.types, kind))
+    before, after = (sorted(rows(read_dataset(path))) for path in (shapes / "test", "out"))
+    assert [row[:2] for row in after] == [row[:2] for row in before]
+    np.testing.assert_allclose([row[2] for row in after], [row[2] for row in before], atol=pixels)

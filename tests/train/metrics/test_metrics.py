@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+from effdet.evaluation.object_detection_evaluation import ObjectDetectionEvaluation
+from mean_average_precision import MeanAveragePrecision2d
+from mean_average_precision.utils import compute_average_precision_with_recall_thresholds
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -8,6 +11,7 @@ from rgr_train import measure
 from tests.samples import in_memory
 
 A, B, C, NOWHERE = ([100 * n, 0, 100 * n + 50, 50] for n in range(4))
+RECALLS = np.arange(11) / 10
 
 
 def ranked(*boxes, classes=("cat",), **columns):
@@ -53,13 +57,15 @@ def test_objectness_ignores_names_and_groups_average_their_classes():
     classes = ("cat", "dog", "bus")
     truth = in_memory(classes, 1, [A, B], label=[0, 1])
     found = ranked(B, A, classes=("Dog",))
-    metrics = measure(truth, found, {"old": ("cat",), "new": ("dog", "bus")})
+    metrics = measure(truth, found, [("cat",), ("dog", "bus")])
     assert {name: group.voc07_map for name, group in metrics.groups.items()} == {
         "old": 0,
         "new": 100,
+        "task 1": 0,
+        "task 2": 100,
         "all": 50,
     }
-    assert [group.objectness_ap for group in metrics.groups.values()] == [100, 100, 100]
+    assert [group.objectness_ap for group in metrics.groups.values()] == [100] * 5
     bus = metrics.per_class["bus"]
     assert (bus.objects, bus.voc07_map, bus.coco_ap, bus.objectness_ap) == (0, None, None, None)
 
@@ -125,3 +131,78 @@ def test_coco_figures_equal_those_of_pycocotools(seed, capfd):
     assert metrics.per_class["b"].coco_ap == pytest.approx(
         100 * evaluation.eval["precision"][:, :, 1, 0, -1].mean()
     )
+
+
+def voc_case(seed, difficult):
+    """Also scores for an evaluator whose sort is not stable: VOC's kit keeps tied boxes in order."""
+    truth, found = random_case(seed)
+    truth.boxes["difficult"], truth.boxes["crowd"] = truth.boxes["crowd"] & difficult, False
+    assert truth.boxes["difficult"].any() == difficult
+    assert len(set(found.boxes["score"])) < len(found.boxes) / 2
+    return truth, found, 1 + found.boxes["score"] - 1e-6 * np.arange(len(found.boxes))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_voc_figures_equal_those_of_tensorflows_pascal_evaluator(seed, monkeypatch):
+    """As effdet ships it. It has the area and the curve, but not the eleven points."""
+    for name, value in {"float_": np.float64, "NAN": np.nan}.items():  # Their names before NumPy 2.
+        monkeypatch.setattr(np, name, value, raising=False)
+    truth, found, scores = voc_case(seed, difficult=True)
+    reference = ObjectDetectionEvaluation(4)
+    for image in range(len(truth)):
+        true, own = truth.boxes_of(image), found.boxes["image"] == image
+        reference.add_single_ground_truth_image_info(image, true["xyxy"], true["label"], true["difficult"])
+        reference.add_single_detected_image_info(
+            image, found.boxes["xyxy"][own], scores[own], found.boxes["label"][own]
+        )
+    expected, metrics = reference.evaluate(), measure(truth, found)
+    assert metrics.voc_area_map == pytest.approx(100 * expected["mean_ap"])
+    for label, name in enumerate("abc"):
+        curve = expected["per_class_precision"][label], expected["per_class_recall"][label]
+        eleven = compute_average_precision_with_recall_thresholds(*curve, RECALLS)
+        assert metrics.per_class[name].voc07_map == pytest.approx(100 * eleven)
+        assert metrics.per_class[name].voc_area_map == pytest.approx(100 * expected["per_class_ap"][label])
+    assert metrics.per_class["d"].voc07_map is None
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_voc_figures_equal_those_of_the_mean_average_precision_package(seed):
+    """It counts difficult objects as missed, unlike VOC's kit, so there are none."""
+    truth, found, scores = voc_case(seed, difficult=False)
+    reference, inclusive = MeanAveragePrecision2d(3), [1, 1, 0, 0]
+    for image in range(len(truth)):
+        true, own = truth.boxes_of(image), found.boxes["image"] == image
+        reference.add(
+            np.column_stack([found.boxes["xyxy"][own] + inclusive, found.boxes["label"][own], scores[own]]),
+            np.column_stack([true["xyxy"] + inclusive, true["label"], true["difficult"], true["crowd"]]),
+        )
+    metrics = measure(truth, found)
+    expected = [100 * reference.value(0.5, recalls)["mAP"] for recalls in (RECALLS, None)]
+    assert [metrics.voc07_map, metrics.voc_area_map] == pytest.approx(expected, rel=1e-5)
+
+
+def test_confident_boxes_are_traced_to_what_they_lie_on():
+    classes, hard = ("cat", "car", "dog"), [400, 0, 450, 50]
+    truth = in_memory(classes, 1, [A, B, C, hard], label=[0, 1, 2, 0], difficult=[False, False, False, True])
+    boxes = [
+        (A, 0, 0.9),
+        (B, 0, 0.9),
+        (A, 2, 0.9),
+        (C, 2, 0.9),
+        (NOWHERE, 2, 0.5),
+        (B, 2, 0.4),
+        (hard, 2, 0.9),
+    ]
+    xyxy, label, score = zip(*boxes, strict=True)
+    metrics = measure(
+        truth, in_memory(classes, 1, xyxy, label=label, score=score), [classes[:2], classes[2:]]
+    )
+    assert {name: (claims.objects, claims.background) for name, claims in metrics.confusion.items()} == {
+        "cat": ({"cat": 1, "car": 1}, 0),
+        "car": ({}, 0),
+        "dog": ({"cat": 1, "dog": 1}, 1),
+    }
+    old, new = metrics.groups["old"], metrics.groups["new"]
+    assert (old.false_alarm_rate, old.cross_task_rate) == (50, 0)
+    assert (new.false_alarm_rate, new.cross_task_rate) == pytest.approx((200 / 3, 100 / 3))
+    assert metrics.per_class["car"].false_alarm_rate is None

@@ -9,34 +9,15 @@ from rgr_data import Checkpoint, InputError, convert, marks, parse_classes, read
 from rgr_train import evaluate, plan, run
 from rgr_train.demo.shapes import write_scenes
 from rgr_train.sequence import curriculum
-from tests.samples import NEW, OLD, voc_object, voc_xml, write_voc
-
-METHODS = ("finetune", "pseudo", "igr", "rgr", "joint")
-# Detectors that trained for a second are never sure, so anything that they find is taken.
-LAX = {"tau": 0, "score_floor": 0, "old_quota": 3, "new_quota": 2}
-
-
-@pytest.fixture(scope="module")
-def on_shapes(settings, shapes):
-    def make(**changes):
-        paths = {
-            "data": shapes / "train",
-            "test_data": shapes / "test",
-            "generator.folder": shapes / "replay",
-        }
-        return settings(**paths | changes)
-
-    return make
-
-
-@pytest.fixture(scope="module")
-def three_tasks(on_shapes, tmp_path_factory):
-    own = on_shapes(protocol="2-1", methods=METHODS, replay=LAX, workdir=tmp_path_factory.mktemp("work"))
-    return own, {result.method: result for result in run(own)}
+from tests.samples import METHODS, NEW, OLD, voc_object, voc_xml, write_voc
 
 
 def snapshot(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if "cache" not in path.parts}
+    return {
+        path: path.stat().st_mtime_ns
+        for path in folder.rglob("*")
+        if not {"cache", "reports"} & set(path.parts)
+    }
 
 
 def test_every_method_ends_with_its_own_detector_and_figures(three_tasks):
@@ -52,7 +33,8 @@ def test_every_method_ends_with_its_own_detector_and_figures(three_tasks):
         == 4
     )
     for result in results.values():
-        assert Checkpoint.load(result.folder / "model.pth").tasks == (OLD, ("square",), ("star",))
+        tasks = (OLD + NEW,) if result.method == "joint" else (OLD, ("square",), ("star",))
+        assert Checkpoint.load(result.folder / "model.pth").tasks == tasks
         stored = json.loads((result.folder / "metrics.json").read_text())
         assert list(stored["groups"]) == ["old", "new", "task 1", "task 2", "task 3", "all"]
         assert (
@@ -75,7 +57,7 @@ def test_igr_replays_old_classes_and_rgr_new_ones_too(three_tasks):
 
 def test_methods_share_their_common_steps(three_tasks):
     own, _ = three_tasks
-    titles = [step.title for step in plan(own)]
+    titles = [step.title for step in plan(revised(own, {"workdir": "empty"}))]
     assert len(titles) == len(set(titles))
     # The base detector, two stage detectors, joint, and two tasks for each of four methods.
     assert sum(title.startswith("Train") for title in titles) == 12
@@ -86,6 +68,7 @@ def test_a_second_run_repeats_nothing(three_tasks):
     own, results = three_tasks
     before = snapshot(own.workdir)
     assert run(own) == list(results.values())
+    assert list(own.workdir.glob("reports/*/report.html")) == [results["rgr"].report]
     assert run(revised(own, {"methods": "igr"})) == [results["igr"]]
     assert snapshot(own.workdir) == before
 

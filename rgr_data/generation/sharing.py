@@ -1,0 +1,35 @@
+"""Draw with all of a job's processes. Each keeps its own copy of the source, and so its own pipeline."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from rgr_data.generation.source import Drawing, ImageSource
+from rgr_data.workdir.ranks import dealt_out, is_main_process, on_every_process, process_count
+
+# In the other processes: copies of the leader's sources by their `id`, until `release`.
+_copies: dict[int, ImageSource] = {}
+
+
+def images_per_turn(source: ImageSource) -> int:
+    return source.batch_size * process_count()
+
+
+def draw(source: ImageSource, class_name: str, numbers: Sequence[int]) -> list[Drawing]:
+    """In the batches that one process would make."""
+    batches = [numbers[at : at + source.batch_size] for at in range(0, len(numbers), source.batch_size)]
+    drawn = dealt_out(partial(_draw, source, id(source), class_name), batches)
+    return [drawing for batch in drawn for drawing in batch]
+
+
+def release(source: ImageSource) -> None:
+    source.release()
+    on_every_process(_forget)
+
+
+def _draw(source: ImageSource, key: int, class_name: str, numbers: Sequence[int]) -> list[Drawing]:
+    own = source if is_main_process() else _copies.setdefault(key, source)
+    return list(own.draw(class_name, numbers))
+
+
+def _forget() -> None:
+    _copies.clear()

@@ -1,0 +1,59 @@
+"""A few pictures that show how a replay was selected."""
+
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+
+from rgr_data.datasets.boxes import Boxes
+from rgr_data.datasets.classes import Names
+from rgr_data.datasets.dataset import Image
+from rgr_data.datasets.inspection import inspect_image
+from rgr_data.datasets.pictures import Outline, outlined
+from rgr_data.replay.selections import read_judges, read_tried
+from rgr_data.replay.verdicts import Verdict
+from rgr_data.selection.igr import confident
+from rgr_data.workdir.layout import Workdir
+
+COLOURS = {"old": "#ffd54a", "stage": "#4dd9ff"}
+LOWEST_SCORE = 0.5
+MOST_BOXES = 2
+
+
+@dataclass(frozen=True)
+class Sample:
+    prompted: str
+    verdict: Verdict
+    picture: PIL.Image.Image
+    """With the old detector's best boxes in yellow, and the stage detector's in blue."""
+
+
+def replay_samples(export: Path, verdict: str, count: int, side: int, workdir: Workdir) -> list[Sample]:
+    """The first images with that verdict, of each class in turn, as far as the pool still has them."""
+    judges = {role: labeller for role, labeller in read_judges(export, workdir).items() if labeller}
+    per_class = [
+        [(name, row) for row in rows if row.verdict == verdict and row.file]
+        for name, rows in read_tried(export).images.items()
+    ]
+    samples = []
+    for name, row in islice(filter(None, chain(*zip_longest(*per_class))), count):
+        facts = inspect_image(workdir.pool / str(row.file))
+        if facts.digest != row.digest:
+            continue
+        image = Image(row.number, workdir.pool, str(row.file), facts.width, facts.height, facts.digest)
+        outlines = [
+            _outline(box, role, judge.file.classes)
+            for role, judge in judges.items()
+            if judge.has_seen(image)
+            for box in np.sort(confident(judge.boxes([image]), LOWEST_SCORE), order="score")[-MOST_BOXES:]
+        ]
+        samples.append(Sample(name, row, outlined(image, outlines, side)))
+    return samples
+
+
+def _outline(box: Boxes, role: str, classes: Names) -> Outline:
+    """In a hard image both detectors have the same box, so their names go to opposite sides."""
+    text = f"{classes[box['label']]} {box['score']:.2f}"
+    return Outline(box["xyxy"].tolist(), COLOURS[role], text, text_below=role == "stage")

@@ -1,0 +1,55 @@
+"""Python objects between a job's processes."""
+
+import atexit
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+from torch import distributed
+
+from rgr_data.errors import PeerError
+from rgr_data.hardware import processes
+
+# The leader may work alone, or wait for another job's lock, for days. A process that dies is noticed at once.
+PATIENCE = timedelta(days=20)
+
+
+class Channel:
+    def __init__(self) -> None:
+        state = processes()
+        self.rank: int = state.process_index
+        self.size: int = state.num_processes
+        self.busy = False
+        """A piece of work has not ended, so the others are not listening."""
+        self._group: Any = distributed.new_group(backend="gloo", timeout=PATIENCE)
+        atexit.register(state.destroy_process_group)
+
+    def broadcast(self, message: object) -> Any:
+        """The leader's message."""
+        box = [message]
+        with with_peers():
+            distributed.broadcast_object_list(box, 0, self._group)
+        return box[0]
+
+    def take_part(self, work: Callable[[], object]) -> list[Any]:
+        """Do this process's part. The leader gets all results."""
+        self.busy = True
+        result = work()
+        results: list[Any] = [None] * self.size
+        with with_peers():
+            distributed.gather_object(result, None if self.rank else results, 0, self._group)
+        self.busy = False
+        return results
+
+
+open_channel = cache(Channel)
+
+
+@contextmanager
+def with_peers() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise PeerError("Another process of this job has ended. The same command carries on.") from error

@@ -1,0 +1,1 @@
+"""Finished runs as one page, with its tables and figures beside it."""

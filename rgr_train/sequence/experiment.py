@@ -1,0 +1,78 @@
+"""One set of settings as a graph of steps."""
+
+import logging
+
+from rgr_data import Dataset, ImageSource, Tuning, Workdir, classes_not_in, open_source, revised
+from rgr_train.sequence.curriculum import build_curriculum
+from rgr_train.sequence.graph import Node, in_order
+from rgr_train.sequence.inheritance import differences, inherit
+from rgr_train.sequence.leaks import without_leaks
+from rgr_train.sequence.methods import REPLAYING, Methods
+from rgr_train.sequence.outcome import Outcome
+from rgr_train.sequence.probe import probe
+from rgr_train.sequence.replay import Replayer
+from rgr_train.sequence.splits import benchmark_of
+from rgr_train.settings import RunSettings, suited_to
+from rgr_train.training.weights import backbone_weights
+
+log = logging.getLogger(__name__)
+
+
+class Experiment:
+    """Building one checks its data, weights and source of images."""
+
+    def __init__(
+        self,
+        settings: RunSettings,
+        splits: tuple[Dataset, Dataset],
+        workdir: Workdir,
+        source: ImageSource | None,
+    ) -> None:
+        train, test = splits
+        settings, record = inherit(suited_to(settings, train.classes), train, workdir)
+        curriculum = build_curriculum(settings, train, test, workdir)
+        if curriculum.old:
+            settings = settings.model_copy(update={"detector": curriculum.old.architecture})
+        last = len(curriculum.tasks) - 1
+        tuning = None
+        if last and set(settings.methods) & set(REPLAYING):
+            if not source and (tuning := _tuning(settings, workdir)):
+                settings = revised(settings, {"generator.lora": str(tuning.step.folder)})
+            replayed = classes_not_in(
+                curriculum.seen(last if "rgr" in settings.methods else last - 1), curriculum.waived
+            )
+            source = source or open_source(settings, workdir, replayed)
+        else:
+            source = None
+        curriculum = without_leaks(curriculum, source, tuning, settings)
+        first = Node("Fine-tune the generator", lambda: tuning.step, cost=tuning.cost) if tuning else None
+        self.settings = settings
+        self.replayer = Replayer(source, curriculum, settings, workdir, record, first) if source else None
+        self._methods = Methods(curriculum, settings, workdir, self.replayer)
+        if not curriculum.old or "joint" in settings.methods:
+            backbone_weights(settings)
+        benchmark = benchmark_of(train, curriculum.test)
+        self.outcomes = [Outcome(self._methods, name, benchmark) for name in dict.fromkeys(settings.methods)]
+        # Whoever built this replay with `scs` has seen what each class got.
+        reviewed = record and not differences(settings, record)
+        probed = curriculum.old and not (settings.protocol or reviewed)
+        probes = [probe(self.replayer)] if self.replayer and probed else []
+        self.nodes = in_order([*probes, *(outcome.node for outcome in self.outcomes)])
+
+    def tries(self) -> list[dict[str, int]]:
+        """For each replay that is yet to be selected, how many images of each class it tries at most."""
+        return [
+            self.replayer.tries(task, method == "rgr")
+            for method in self.settings.methods
+            for task in range(self._methods.last + 1)
+            if self.replayer and (node := self._methods.replay(method, task)) and not node.done
+        ]
+
+
+def _tuning(settings: RunSettings, workdir: Workdir) -> Tuning | None:
+    if not (data := settings.lora.data):
+        return None
+    if given := settings.generator.folder or settings.generator.lora:
+        log.info("The generator is not fine-tuned on %s, because %s was given.", data, given)
+        return None
+    return Tuning(data, settings.lora.split, settings, workdir)

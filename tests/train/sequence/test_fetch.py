@@ -1,0 +1,118 @@
+"""Named datasets, and their download from a server on this machine."""
+
+import shutil
+import threading
+from functools import partial
+from hashlib import md5
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from rgr_data import InputError, convert, fetching, flattened, load_settings
+from rgr_train import RunSettings, fetch, plan
+from tests.samples import (
+    TINY_DETECTOR,
+    TINY_TRAINING,
+    write_coco,
+    write_small_coco,
+    write_small_voc,
+    write_text,
+)
+
+EXAMPLES = Path(__file__).parents[3] / "examples"
+ARCHIVES = fetching.archives
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Serves a VOC of two archives, and a COCO of one."""
+    voc = write_small_voc(tmp_path / "first/VOCdevkit/VOC2007")
+    write_text(
+        tmp_path / "second/VOCdevkit/VOC2007/ImageSets/Main/test.txt",
+        (voc / "ImageSets/Main/test.txt").read_text(),
+    )
+    (voc / "ImageSets/Main/test.txt").unlink()
+    for split in ("train2017", "val2017"):
+        write_coco(tmp_path / f"third/annotations/instances_{split}.json", images=tmp_path / "third" / split)
+    kinds = {"voc2007": [("first", "tar"), ("second", "tar")], "coco2017": [("third", "zip")]}
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        table = {name: {} for name in kinds}
+        for name, parts in kinds.items():
+            for part, kind in parts:
+                file = Path(shutil.make_archive(f"served/{part}", kind, part))
+                table[name][f"http://127.0.0.1:{server.server_port}/{file.name}"] = md5(
+                    file.read_bytes()
+                ).hexdigest()
+        monkeypatch.setattr(fetching, "archives", table.get)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield
+        server.shutdown()
+
+
+def test_datasets_are_fetched_once_and_then_found_by_name(server, settings, pipeline, tmp_path):
+    own = settings(
+        data="voc2007", protocol="10-10", lora={"data": "coco2017"}, generator={"model": str(pipeline)}
+    )
+    with pytest.raises(InputError, match=r"Cannot find voc2007: it is not in .*data.*--fetch"):
+        plan(own)
+    found = fetch(own)
+    assert found["voc2007"] == tmp_path / "data/voc2007/VOCdevkit/VOC2007"
+    assert not list(Path("data").rglob("*.tar"))
+    shutil.rmtree("served")
+    assert fetch(own) == found
+    assert (convert("voc2007", "voc").images, convert("coco2017", "coco").images) == (20, 2)
+
+
+def test_a_corrupt_download_leaves_no_dataset_and_the_next_try_keeps_the_good_archive(server, settings):
+    own, good = settings(data="voc2007", methods="finetune"), Path("served/second.tar").read_bytes()
+    Path("served/second.tar").write_bytes(good[:-1])
+    with pytest.raises(InputError, match=r"second\.tar: its checksum is wrong"):
+        fetch(own)
+    assert not Path("data/voc2007").exists()
+    shutil.rmtree("served")
+    Path("data/second.tar").write_bytes(good)
+    assert (fetch(own)["voc2007"] / "ImageSets/Main/test.txt").is_file()
+    assert Path("data/second.tar").read_bytes() == good
+
+
+def test_a_copy_without_its_official_splits_is_named_and_left_alone(server, settings):
+    shutil.copytree("first", "data/voc2007")
+    with pytest.raises(InputError, match=r"VOC2007 lacks ImageSets/Main/test\.txt"):
+        convert("voc2007", "out")
+    with pytest.raises(InputError, match="is not all of voc2007"):
+        fetch(settings(data="voc2007", methods="finetune"))
+
+
+def test_the_real_archives_are_those_of_the_official_splits():
+    names = [url.rpartition("/")[2] for name in ("voc2007", "coco2017") for url in ARCHIVES(name)]
+    assert names[:2] == ["VOCtrainval_06-Nov-2007.tar", "VOCtest_06-Nov-2007.tar"]
+    assert set(names[2:]) == {"annotations_trainval2017.zip", "train2017.zip", "val2017.zip"}
+
+
+@pytest.fixture(scope="module")
+def data_root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data")
+    write_small_voc(root / "VOCdevkit/VOC2007")
+    write_small_coco(root / "coco")
+    return root
+
+
+@pytest.mark.parametrize("config", sorted(EXAMPLES.glob("paper/*.toml")), ids=lambda path: path.stem)
+def test_each_published_setting_passes_a_dry_run(config, data_root, pipeline):
+    small = flattened(
+        {
+            "detector": TINY_DETECTOR,
+            "training": TINY_TRAINING,
+            "generator": {"model": str(pipeline), "steps": 2},
+        }
+    )
+    own = load_settings(RunSettings, config, small | {"data_root": data_root, "workdir": data_root / "work"})
+    titles = [step.title for step in plan(own)]
+    assert titles.count("Fine-tune the generator") == 1
+    assert any(title.startswith("Train rgr on task 2") for title in titles)
+    # Whatever else is swept, there is one base detector for each first task.
+    firsts = {protocol.split("-")[0] for protocol in own.sweep.get("protocol", [own.protocol])}
+    assert sum(title.startswith("Train the base") for title in titles) == len(firsts)
