@@ -137,7 +137,7 @@ def runs(results: "list[MethodResult]") -> None:
             "every object of theirs, add --set old_labels_complete=true."
         )
     if drifts:
-        _line("agreement is the mean of the old classes that were measured above. It is not an AP.")
+        _line("agreement is the mean of the old classes that were measured. It is not an AP.")
     if any(result.drift and result.drift.unmeasured for result in results):
         _line("For the unmeasured classes, give `rgr-train drift` more images. They need no labels.")
     _line(f"The report is {results[0].report}")

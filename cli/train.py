@@ -70,9 +70,10 @@ def run(
         "data_root": data_root,
         "workdir": workdir,
     }
-    given = options.overrides(flags, assignments)
+    swept = dict(map(parse_sweep, sweeps or []))
+    given = options.overrides(flags, assignments) | swept
     settings = rgr_train.without_sweeping(settings_from(flags, assignments, config), given)
-    settings = revised(settings, {"sweep": dict(map(parse_sweep, sweeps or []))})
+    settings = revised(settings, {"sweep": swept})
     if fetch and dry_run:
         raise InputError("Give --fetch first, and --dry-run in a second command.")
     if fetch:

@@ -11,7 +11,8 @@ import torch
 
 from rgr_data.detector.weights import read_weights, write_weights
 from rgr_data.errors import DivergedError, InputError
-from rgr_data.workdir.ranks import is_main_process
+from rgr_data.hardware import processes
+from rgr_data.workdir.ranks import is_main_process, process_count
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,9 @@ class Saves:
             )
             self._saved_at = time.monotonic()
         if stop:
+            # A launcher kills the whole job when one process ends, so none may end before the save.
+            if process_count() > 1:
+                processes().wait_for_everyone()
             log.info("Saved after step %d.", step)
             self._deliver()
             raise KeyboardInterrupt

@@ -26,13 +26,27 @@ def read_json(path: Path, shape: type[T], what: str) -> T:
     """A JSON file as `shape`. Unknown keys are skipped, and numbers may be written as strings."""
     text = read_text(path, JSON_BYTES)
     try:
-        return msgspec.json.decode(text, type=shape, strict=False)
+        return _decode(text, shape)
     except RecursionError:
         raise InputError(f"{path} is nested too deeply.") from None
     except msgspec.ValidationError as error:
         raise InputError(f"{path} is not {what}: {error}.") from error
     except msgspec.DecodeError as error:
         raise InputError(f"{path} is not valid JSON: {error}{_surroundings(text, error)}.") from error
+
+
+def _decode(text: str, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(text, type=shape, strict=False)
+    except msgspec.DecodeError as error:
+        if "NaN" not in text and "Infinity" not in text:
+            raise
+        # Python writes these, though JSON has no such words. As strings they are found in their record.
+        try:
+            quoted = json.dumps(json.loads(text, parse_constant=str))
+        except ValueError:
+            raise error from None
+    return msgspec.json.decode(quoted, type=shape, strict=False)
 
 
 def _surroundings(text: str, error: msgspec.DecodeError) -> str:

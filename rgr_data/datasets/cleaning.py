@@ -37,7 +37,7 @@ def clean(draft: Draft, workdir: Workdir | None) -> Dataset:
         if re.search(r"[\x00-\x1f\x7f-\x9f]", name):
             errors.append(f"{dataset.name} has a control character in the class name {name!r}.")
     facts = inspect_images([os.path.join(image.folder, image.name) for image in dataset.images], workdir)
-    faults = [_fault(dataset, image, real) for image, real in zip(dataset.images, facts, strict=True)]
+    faults = [_fault(image, real) for image, real in zip(dataset.images, facts, strict=True)]
     errors.extend(filter(None, faults))
     images = [
         msgspec.structs.replace(image, width=f.width, height=f.height, digest=f.digest, glance=f.glance)
@@ -49,13 +49,13 @@ def clean(draft: Draft, workdir: Workdir | None) -> Dataset:
     return replace(dataset, images=images).with_boxes(_inside_images(draft, boxes, images))
 
 
-def _fault(dataset: Dataset, image: Image, real: ImageFacts) -> str | None:
+def _fault(image: Image, real: ImageFacts) -> str | None:
     declared, upright = (image.width, image.height), (real.width, real.height)
     if real.problem:
-        return f"{dataset.name} needs the image {image.path}: {real.problem}."
+        return f"Cannot read the image {image.path}: {real.problem}."
     if all(declared) and declared != upright and not (_is_sideways(real) and declared == upright[::-1]):
         return (
-            f"{image.path} is {real.width}×{real.height}, but {dataset.name} labels it as "
+            f"{image.path} is {real.width}×{real.height}, but its label file has it as "
             f"{image.width}×{image.height}. Was it resized or rotated after labelling?"
         )
     return None

@@ -1,5 +1,6 @@
 """Read COCO files, exports among them."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -133,9 +134,13 @@ def _images(file: Path, records: list[CocoImage], findings: Findings) -> list[Im
     folder, names = _locate(file, [record.file_name.replace("\\", "/") for record in records])
     findings.errors += _repeated(file, "image file", names)
     return [
-        Image(r.id, folder, name, round(r.width or 0), round(r.height or 0), origin=_origin(r))
+        Image(r.id, folder, name, _side(r.width), _side(r.height), origin=_origin(r))
         for r, name in zip(records, names, strict=True)
     ]
+
+
+def _side(declared: float | None) -> int:
+    return round(declared) if declared and math.isfinite(declared) else 0
 
 
 def _origin(record: CocoImage) -> Origin | None:

@@ -136,7 +136,9 @@ def _voc_readers(path: Path) -> Readers:
     annotations = next((folder for folder in folders if any(folder.glob(f"**/{XML}"))), path)
     if annotations == path and not any(path.glob(XML)):
         return {}
-    pictures = _child(path, "JPEGImages", "images", *["data"] * (annotations != path)) or path
+    pictures = (
+        _child(path, "JPEGImages", "images", *["data"] * (annotations.name.lower() == "labels")) or path
+    )
     sets = _child(path, "ImageSets")
     lists = _files(sets and (_child(sets, "Main") or sets), "*.txt")
     splits: dict[str, Path | None] = {file.stem: file for file in lists} or {WHOLE: None}

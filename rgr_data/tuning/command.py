@@ -113,7 +113,8 @@ class Tuning:
         return LoraTrainer(pipeline, self.data, self._settings)
 
     def _build(self, folder: Path) -> None:
-        on_every_process(partial(self._train, folder))
+        if not (folder / LORA_FILE).exists():
+            on_every_process(partial(self._train, folder))
         for stray in set(folder.iterdir()) - {folder / LORA_FILE}:
             stray.unlink()
         seen = sorted(marks(self.data.images))
@@ -123,7 +124,7 @@ class Tuning:
         trainer = self._trainer()
         trainer.train(folder / "resume.pth")
         if is_main_process():
-            trainer.save(folder)
+            trainer.save(folder / LORA_FILE)
 
 
 def tuned_on(lora: str) -> frozenset[int]:

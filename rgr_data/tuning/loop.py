@@ -12,6 +12,7 @@ import torch
 from accelerate import Accelerator
 from diffusers import DDPMScheduler, StableDiffusionPipeline
 from peft import LoraConfig, get_peft_model_state_dict
+from safetensors.torch import save
 
 from rgr_data.datasets.dataset import Dataset
 from rgr_data.detector.loading import prefetched
@@ -22,6 +23,7 @@ from rgr_data.resuming import Saves
 from rgr_data.settings import DataSettings
 from rgr_data.tuning.denoising import denoising_loss
 from rgr_data.tuning.examples import Example, load_example, picks
+from rgr_data.workdir.files import replacing
 from rgr_data.workdir.keys import derive_seed
 
 ATTENTION = ["to_q", "to_k", "to_v", "to_out.0"]
@@ -40,10 +42,6 @@ class LoraTrainer:
         self._pipeline, self._data, self._settings = pipeline, data, settings
         self._dtype, self._device = pipeline.unet.dtype, pipeline.device
         self._accelerator = Accelerator(cpu=self._device.type == "cpu", mixed_precision="no")
-        if settings.lora.batch_size % self._accelerator.num_processes:
-            raise InputError(
-                "lora.batch_size counts all processes' images: it must be a multiple of their number."
-            )
         self._schedule = DDPMScheduler.from_config(pipeline.scheduler.config)
         layers = ATTENTION + CONVOLUTIONS * settings.lora.convolutions
         config = LoraConfig(r=settings.lora.rank, lora_alpha=settings.lora.rank, target_modules=layers)
@@ -74,9 +72,11 @@ class LoraTrainer:
         scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
         saves = Saves(saved, recipe.save_seconds, self._weights, optimizer=optimizer, scaler=scaler)
         first = saves.resume(recipe.steps)
+        share = len(range(accelerator.process_index, recipe.batch_size, accelerator.num_processes))
+        weight = share * accelerator.num_processes / recipe.batch_size
         with saves, track("Fine-tuning", recipe.steps - first) as advance:
             for step, examples in enumerate(self._batches(first), first):
-                loss = self._loss(unet, examples, step)
+                loss = weight * self._loss(unet, examples, step)
                 total, stop = accelerator.reduce(
                     torch.stack([loss.detach(), loss.new_tensor(saves.signalled)])
                 )
@@ -92,12 +92,18 @@ class LoraTrainer:
                 advance(1)
         saves.require_finite(recipe.steps)
 
-    def save(self, folder: Path) -> None:
+    def save(self, file: Path) -> None:
         """As `load_lora_weights` reads it. It takes alpha to be the rank, and so needs no metadata."""
         layers = {
             name: value.contiguous() for name, value in get_peft_model_state_dict(self._pipeline.unet).items()
         }
-        self._pipeline.save_lora_weights(folder, unet_lora_layers=layers)
+        with replacing(file) as scratch:
+            self._pipeline.save_lora_weights(
+                scratch.parent,
+                unet_lora_layers=layers,
+                # safetensors' own writer would not say that the disk is full.
+                save_function=lambda weights, _: scratch.write_bytes(save(weights, {"format": "pt"})),
+            )
 
     def _batches(self, first: int) -> Iterator[list[Example]]:
         """This process's share of each step from `first` on."""
@@ -106,7 +112,8 @@ class LoraTrainer:
         count = settings.lora.batch_size
         row = islice(picks(len(self._data), settings.seed), first * count, None)
         batches = (list(islice(row, count)) for _ in range(first, settings.lora.steps))
-        shares = (batch[state.process_index :: state.num_processes] for batch in batches)
+        # DDP needs a pass from every process. One without a share makes it with a weight of zero.
+        shares = (batch[state.process_index :: state.num_processes] or batch[:1] for batch in batches)
         return prefetched(partial(load_example, self._data, size, settings.generator), shares)
 
     def _loss(self, unet: Any, examples: list[Example], step: int) -> torch.Tensor:

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import distributed
 
-from rgr_data.errors import PeerError
+from rgr_data.errors import PeerError, first_line
 from rgr_data.hardware import processes
 
 # The leader may work alone, or wait for another job's lock, for days. A process that dies is noticed at once.
@@ -24,7 +24,13 @@ class Channel:
         self.busy = False
         """A piece of work has not ended, so the others are not listening."""
         self._group: Any = distributed.new_group(backend="gloo", timeout=PATIENCE)
-        atexit.register(state.destroy_process_group)
+
+    def begin(self) -> None:
+        atexit.unregister(_close)
+
+    def end(self) -> None:
+        """After a command that all left in step. After a failure, closing would wait for the others."""
+        atexit.register(_close)
 
     def broadcast(self, message: object) -> Any:
         """The leader's message."""
@@ -47,9 +53,15 @@ class Channel:
 open_channel = cache(Channel)
 
 
+def _close() -> None:
+    processes().destroy_process_group()
+
+
 @contextmanager
 def with_peers() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        raise PeerError("Another process of this job has ended. The same command carries on.") from error
+        raise PeerError(
+            f"Another process of this job has ended, or cannot be reached: {first_line(error)}"
+        ) from error

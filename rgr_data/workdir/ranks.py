@@ -49,10 +49,12 @@ def led(command: Callable[P, T]) -> Callable[P, T]:
         from rgr_data.workdir.channel import open_channel
 
         _channel = open_channel()
+        _channel.begin()
         try:
             ending = (
                 _lead(partial(command, *args, **kwargs), _channel) if is_main_process() else _serve(_channel)
             )
+            _channel.end()
         finally:
             _channel = None
         if ending.error:

@@ -72,10 +72,14 @@ def compare(records: Iterable[Record]) -> list[Comparison]:
 
 
 def _comparison(records: Sequence[Record]) -> Comparison:
-    values = defaultdict(set)
+    values: dict[str, set[str | None]] = defaultdict(set)
+    keys: dict[str, set[str]] = defaultdict(set)
     for record in records:
-        for key, value in record.settings.items():
-            values[key].add(written(value))
+        keys[record.method] |= record.settings.keys()
+    # A method may ignore a setting. But where only some of its runs have one, that tells them apart.
+    for record in records:
+        for key in keys[record.method]:
+            values[key].add(written(record.settings[key]) if key in record.settings else None)
     varied = {key for key in values if len(values[key]) > 1}
     rows: dict[str, dict[int, Record]] = defaultdict(dict)
     # A run that was repeated, as after curation, replaces the earlier one.

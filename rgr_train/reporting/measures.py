@@ -23,6 +23,10 @@ def forgetting(run: Record, name: str, metric: str) -> float | None:
     return None if first is None or last is None else first - last
 
 
+def agreement(run: Record, name: str) -> float | None:
+    return run.agreement.get(name)
+
+
 def mistaken(run: Record, named: tuple[str, ...], true: tuple[str, ...]) -> int:
     """How many confident boxes of the classes `named` lie on objects of the classes `true`."""
     claims = [run.final.confusion[name] for name in named if name in run.final.confusion]

@@ -53,6 +53,8 @@ class Record(msgspec.Struct, kw_only=True):
     settings: dict[str, Any]
     """By dotted key, those that this method read."""
     stages: list[Stage]
+    agreement: dict[str, float | None]
+    """With the first detector, per old class, where some of those have no test labels."""
     steps: list[Timing]
     versions: dict[str, str]
     finished: datetime

@@ -53,6 +53,7 @@ def tables(comparison: Comparison) -> list[Table]:
         _progress(comparison, metric),
         _by_class(comparison, "classes", "AP per class", measures.of_class, metric),
         _by_class(comparison, "forgetting", "Forgetting per class", measures.forgetting, metric),
+        _agreement(comparison),
         _false_alarms(comparison),
         _confusion(comparison),
         _funnel(comparison),
@@ -81,6 +82,12 @@ def _summary(comparison: Comparison, metric: str) -> Table:
         "Old classes are the first task's. Mean and standard deviation over seeds. Minutes include "
         "shared steps."
     )
+    if unscored := len(comparison.classes) - sum(
+        bool(s.objects) for s in comparison.rows[0].first.final.per_class.values()
+    ):
+        note += (
+            f" {unscored} of the {len(comparison.classes)} classes have no test labels, and are in no mean."
+        )
     credit = " Rows as published are from Zhang et al., CVPR 2025, and were not measured here." * bool(paper)
     return Table("summary", "Results", note + credit, ["method", *columns, "seeds", "minutes"], rows)
 
@@ -126,6 +133,16 @@ def _by_class(
     )
     note += " A dash means no test objects; such a class is in no mean."
     return Table(name, title, note, ["class", "task", *(row.label for row in methods)], rows)
+
+
+def _agreement(comparison: Comparison) -> Table:
+    names = dict.fromkeys(name for row in comparison.rows for name in row.first.agreement)
+    rows: list[list[Cell]] = [
+        [name, *(row.spread(measures.agreement, name) for row in comparison.rows)] for name in names
+    ]
+    note = "The percentage of the first detector's confident boxes that are kept. It is not an accuracy."
+    headers = ["class", *(row.label for row in comparison.rows)]
+    return Table("agreement", "Agreement on the old classes", note, headers, rows)
 
 
 def _false_alarms(comparison: Comparison) -> Table:

@@ -73,10 +73,7 @@ class Outcome:
         figures = [node for nodes in (*self._parts.values(), [self._drift]) for node in nodes if node]
         self.node = Node(f"Save {method}", self._step, (*figures, methods.detector(method, methods.last)))
         self._needed = in_order([self.node])[:-1]
-        self._read = settings_read(self._needed, methods.settings)
-        if methods.replayer and methods.replayer.tuning:
-            # The run's own LoRA follows from its other settings, the seed among them.
-            self._read.pop("generator.lora", None)
+        self._read = _decisive(settings_read(self._needed, methods.settings), methods)
 
     def result(self, point: dict[str, Any], report: Path) -> MethodResult:
         folder = self.node.step.folder
@@ -122,6 +119,7 @@ class Outcome:
     def _record(self, tasks: list[TaskResult]) -> Record:
         curriculum, seconds = self._methods.curriculum, durations(self._methods.workdir)
         seconds.refresh()
+        drift = self._agreement()
         folders = {node.title: node.step.folder.name for node in self._needed}
         return Record(
             method=self._method,
@@ -136,6 +134,7 @@ class Outcome:
                 )
                 for t in tasks
             ],
+            agreement={name: row.agreement for name, row in drift.per_class.items()} if drift else {},
             steps=[Timing(title, name, seconds.entries.get(name)) for title, name in folders.items()],
             versions=versions(),
             finished=datetime.now(UTC),
@@ -155,6 +154,14 @@ class Outcome:
             )
             for task, (replay, evaluation) in self._parts.items()
         ]
+
+
+def _decisive(read: dict[str, Any], methods: Methods) -> dict[str, Any]:
+    """Without the settings that cannot change a result, so that they keep no seeds apart in a report."""
+    tunes = methods.replayer and methods.replayer.tuning
+    # The run's own LoRA follows from its other settings, the seed among them.
+    idle = ("generator.batch_size", "lora.save_seconds", "generator.lora" if tunes else "lora.")
+    return {key: value for key, value in read.items() if not key.startswith(idle)}
 
 
 def _read_metrics(file: Path) -> Metrics:

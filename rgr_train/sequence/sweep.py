@@ -31,7 +31,7 @@ def without_sweeping(settings: RunSettings, keys: Collection[str]) -> RunSetting
     kept = {}
     for axis, values in settings.sweep.items():
         if fixed := {key for value in values for key in flattened({axis: value})}.intersection(keys):
-            log.info("%s is not swept, because %s was given.", axis, min(fixed))
+            log.info("The config's sweep of %s is dropped, because %s was given.", axis, min(fixed))
         else:
             kept[axis] = values
     return settings.model_copy(update={"sweep": kept})

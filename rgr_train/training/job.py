@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rgr_data import Checkpoint
 
 MODEL_FILE = "model.pth"
+RESUME_FILE = "resume.pth"
 CHECKPOINT_BYTES = {"resnet18": 65e6, "resnet34": 105e6, "resnet50": 170e6, "mobilenet_v3_large": 80e6}
 LARGE_CHECKPOINT_BYTES = 300e6
 # What every training depends on. Weights and rates count only where they are used.
@@ -65,7 +66,9 @@ class Job:
         curves = self.workdir.root / "curves" / f"{slug(self.title)}-{folder.name[-16:]}"
 
         def build(scratch: Path) -> None:
-            on_every_process(partial(replace(self, data=data)._train, weights, scratch, curves))
+            if not (scratch / MODEL_FILE).exists():
+                on_every_process(partial(replace(self, data=data)._train, weights, scratch, curves))
+            (scratch / RESUME_FILE).unlink(missing_ok=True)
 
         return Step(folder, build, resumable=True)
 
@@ -90,14 +93,12 @@ class Job:
 
         initial = self._initial(weights)
         detector = Detector(initial, self.settings.precision)
-        saved = folder / "resume.pth"
-        Trainer(detector, self.settings).train(self.data, self._rate, saved, curves)
+        Trainer(detector, self.settings).train(self.data, self._rate, folder / RESUME_FILE, curves)
         if is_main_process():
             seen = initial.trained_on | marks(self.data.images)
             replace(initial, tasks=self.tasks, state=detector.stock_state(), trained_on=seen).save(
                 folder / MODEL_FILE
             )
-            saved.unlink(missing_ok=True)
 
 
 def training_cost(images: int, architecture: Architecture, settings: TrainSettings, workdir: Workdir) -> Cost:

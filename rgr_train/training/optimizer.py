@@ -36,7 +36,9 @@ class Descent:
     def gradients(self) -> list[Tensor]:
         """Contiguous, and zero where this process had no image."""
         for weight, view in self._views.items():
-            view.grad = torch.zeros_like(view) if weight.grad is None else _in_memory_order(weight.grad)
+            if weight.grad is None:
+                weight.grad = torch.zeros_like(weight)
+            view.grad = _in_memory_order(weight.grad)
         return [view.grad for view in self._views.values() if view.grad is not None]
 
     def set_rate(self, rate: float) -> None:

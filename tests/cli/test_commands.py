@@ -122,6 +122,18 @@ def test_a_dry_run_lists_the_steps_and_takes_none(shapes):
     assert [path.name for path in Path("rgr-work").iterdir()] == ["cache"]
 
 
+def test_a_sweep_on_the_command_line_replaces_the_configs(shapes):
+    configure(data=shapes / "train", test_data=shapes / "test", protocol="2-2", methods="pseudo")
+    Path("rgr.toml").write_text(
+        Path("rgr.toml").read_text() + "\n[sweep]\npseudo = [{score = 0.1, gamma = 1}]\nseed = [1, 2]"
+    )
+    steps = json.loads(call("rgr-train run --dry-run --json --seed 5 --sweep pseudo.score=0.5,0.6").stdout)
+    assert [step["title"] for step in steps if "Save" in step["title"]] == [
+        "Save pseudo (pseudo.score=0.5)",
+        "Save pseudo (pseudo.score=0.6)",
+    ]
+
+
 def test_output_survives_a_narrow_encoding(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     write_voc(tmp_path / "voc", {"a": voc_xml(voc_object("猫"))})

@@ -216,3 +216,11 @@ def test_out_of_memory_halves_a_batch_of_detection(shapes, detectors, settings, 
     monkeypatch.undo()
     whole = evaluate(shapes / "test", settings(workdir=detectors / "whole"), checkpoint=detectors / "old.pth")
     assert halved.voc_area_map == pytest.approx(whole.voc_area_map)
+
+
+def test_a_training_that_was_killed_after_writing_its_detector_is_not_repeated(shapes, settings):
+    fit(shapes / "test", "a.pth", settings())
+    (folder,) = Path("rgr-work/detectors").glob("detector-*")
+    folder.rename(folder.with_name(f".{folder.name}.partial"))
+    with show_progress(at_step(1, lambda: pytest.fail("it trains again"))):
+        assert fit(shapes / "test", "b.pth", settings()).checkpoint.read_bytes() == Path("a.pth").read_bytes()

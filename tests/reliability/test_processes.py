@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from rgr_data import read_dataset, revised, scs, to_json
-from rgr_train import evaluate, fit
+from rgr_train import fit
 from rgr_train.demo.run import GENERATOR
 from tests.reliability import worker
 from tests.samples import NEW, OLD, TINY_DETECTOR, TINY_TRAINING, toml, write_text
@@ -79,7 +79,7 @@ def test_they_select_the_images_that_one_process_does(job):
 
 def test_a_checkpoint_gets_the_metrics_that_one_process_gives_it(job):
     own, _, (first, _) = job
-    alone = evaluate(own.data, revised(own, {"workdir": "alone"}), checkpoint=own.old)
+    alone = worker.several_batches(revised(own, {"workdir": "alone"}))
     assert first["metrics"] == json.loads(to_json(alone))
 
 

@@ -40,6 +40,12 @@ def gradients(settings):
     return [rgr_data.on_every_process(partial(gradient, settings, images)) for images in (1, 2, 5)]
 
 
+def several_batches(settings):
+    return rgr_train.evaluate(
+        settings.old.with_name("old"), settings, checkpoint=settings.old, allow_seen=True
+    )
+
+
 def everything(settings):
     rank, seen = os.environ["RANK"], {"detect": 0, "sample": 0}
     from rgr_data.generation.sampler import Sampler
@@ -56,7 +62,7 @@ def everything(settings):
     count(rgr_data.Detector, "detect")
     count(Sampler, "sample")
     (result,) = rgr_train.run(settings)
-    metrics = rgr_train.evaluate(settings.data, settings, checkpoint=settings.old)
+    metrics = several_batches(settings)
     torch.save(gradients(settings), f"gradients-{rank}.pth")
     facts = {"seen": seen, "replay": result.tasks[-1].replay_export, "run": result.folder, "metrics": metrics}
     Path(f"{rank}.json").write_bytes(rgr_data.to_json(facts))

@@ -63,7 +63,7 @@ def test_all_problems_of_a_coco_file_at_once(tmp_path):
         {"image_id": 9},
         {"category_id": 9},
         {"bbox": [1]},
-        {"bbox": ["nan", 1, 2, 3]},
+        {"bbox": [float("nan"), 1, 2, 3]},
         {"attributes": {"rotation": 30}},
     ]
     content["annotations"] += [good | fault for fault in faults] + [good | {"bbox": [30, 5, 20, 20]}]

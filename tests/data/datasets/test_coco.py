@@ -40,6 +40,7 @@ def renumbered(number):
         ),
         changed(images=lambda r: {"file_name": f"C:\\Users\\me\\photos\\{r['file_name']}", "width": None}),
         changed(images=lambda r: {"file_name": f"/home/me/{r['file_name']}"}),
+        changed(images=lambda r: {"width": float("nan")}, annotations=lambda r: {"area": float("nan")}),
         changed(categories=lambda r: {"name": f" {r['name']} "}),
         coco_content() | {"categories": [{"id": 0, "name": "Cat"}, *coco_content()["categories"]]},
         coco_content() | {"annotations": coco_content()["annotations"][::-1], "info": ["odd"]},
@@ -89,7 +90,10 @@ def test_classes_go_by_id_and_crowds_and_mask_areas_are_kept(tmp_path):
         (changed(annotations=lambda r: {"image_id": 9}), r"annotations\[0\] of .* has the image_id 9"),
         (changed(annotations=lambda r: {"category_id": 9}), "has the category_id 9"),
         (changed(annotations=lambda r: {"bbox": [1, 2, 3]}), r"annotations\[0\] of .* at `\$\.bbox`"),
-        (changed(annotations=lambda r: {"bbox": [float("nan"), 2, 3, 4]}), "line 1 near .*NaN"),
+        (
+            changed(annotations=lambda r: {"bbox": [float("nan"), 2, 3, 4]}),
+            r"annotations\[0\] of .* not a finite number",
+        ),
         (changed(annotations=lambda r: {"bbox": [0.5, 0.5, 0.9, 0.2]}), "normalised"),
         (changed(images=lambda r: {"id": 1}), "image id '1' more than once"),
         (changed(images=lambda r: {"file_name": f"{r['id']}.jpg"}), "such as '1.jpg', are not in"),
@@ -112,3 +116,8 @@ def test_a_stray_json_file_does_not_hide_the_splits(tmp_path):
     write_coco(tmp_path / "d/valid/_annotations.coco.json")
     write_text(tmp_path / "d/predictions.json", "[]")
     assert rows(read_dataset("d", "valid")) == EXPECTED
+
+
+def test_a_syntax_error_is_shown_in_its_line(tmp_path):
+    with pytest.raises(InputError, match=r"line 2 near .*NaN"):
+        read_dataset(write_text(tmp_path / "d.json", '{"images": [],\n"info": NaN,,}'))

@@ -100,7 +100,7 @@ def test_layouts(tmp_path, xml, image, path):
         (voc_xml(voc_object(name="")), "has no <name>"),
         (voc_xml(voc_object(extra="<difficult>maybe</difficult>")), "0 or 1 in <difficult>"),
         (voc_xml(voc_object(box=(0.1, 0.2, 0.6, 0.9))), "normalised"),
-        (voc_xml(voc_object(), size=(80, 60)), "is 40×30, but .* labels it as 80×60"),
+        (voc_xml(voc_object(), size=(80, 60)), "is 40×30, but its label file has it as 80×60"),
         ("<annotation><object>", r"Cannot read .*a\.xml as XML"),
         ('<!DOCTYPE a [<!ENTITY x "cat">]>' + voc_xml(voc_object("&x;")), "entities of its own"),
         ("<annotations/>", "not a VOC file"),

@@ -77,6 +77,8 @@ def test_two_processes_tune_together(shapes):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
     command = [Path(sys.executable).with_name("rgr-data"), "finetune", shapes / "train", "--model", GENERATOR]
     words = [*launcher, "--local-addr=127.0.0.1", "--no-python", *command, "--steps", "2", "--out", "lora"]
+    # The second process has no image.
+    words += ["--set", "lora.batch_size=1"]
     done = subprocess.run(words, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("--lora lora") == 1

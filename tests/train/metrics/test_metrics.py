@@ -81,6 +81,11 @@ def test_small_detections_inside_a_crowd_are_passed_over():
     assert (metrics.voc07_map, metrics.objectness_ap) == (100, 100)
 
 
+@pytest.mark.parametrize(("boxes", "expected"), [([A, NOWHERE], 100), ([NOWHERE, A], 50)])
+def test_tied_boxes_keep_their_order(boxes, expected):
+    assert measure(in_memory(["cat"], 1, [A]), in_memory(["cat"], 1, boxes, score=0.5)).voc07_map == expected
+
+
 def test_no_detections_score_zero():
     metrics = measure(in_memory(["cat"], 1, [A]), ranked())
     assert (metrics.voc07_map, metrics.voc_area_map, metrics.coco_ap, metrics.objectness_ap) == (0, 0, 0, 0)

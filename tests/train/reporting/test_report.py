@@ -82,6 +82,9 @@ def test_seeds_are_averaged_other_settings_get_rows_and_a_repeat_replaces(record
         "rgr (replay.eta=0.9)": "50.0",
     }
     assert [row.label for row in second.rows] == ["rgr"]
+    (named,) = compare([changed(10), changed(20, **{"generator.names.cat": "kitten"})])
+    assert [row.label for row in named.rows] == ["rgr", "rgr (generator.names.cat=kitten)"]
+    assert "generator.names.cat" not in named.common
 
 
 def test_the_papers_figures_stand_only_beside_the_papers_setting(record):

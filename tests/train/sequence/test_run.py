@@ -119,6 +119,9 @@ def test_with_only_a_detector_and_data_the_new_classes_are_those_it_lacks(on_sha
     assert len(marks(read_dataset("mine").images) & trained.trained_on) == 48 - result.metrics.images
     assert tuple(result.metrics.per_class) == NEW
     assert result.metrics.groups["old"].voc07_map is None
+    page = result.report.read_text(encoding="utf-8")
+    assert "2 of the 4 classes have no test labels" in page
+    assert "Agreement on the old classes" in page
 
 
 def test_replay_is_capped_for_a_small_dataset(on_shapes, detectors, monkeypatch):
