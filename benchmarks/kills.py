@@ -47,6 +47,7 @@ def attempt(settings, seconds, steps):
     """Run in a child process, and kill it after `seconds`. Return whether it finished."""
 
     def work():
+        logging.getLogger("diffusers").setLevel(logging.ERROR)
         logging.basicConfig(filename=steps, level=logging.INFO, format="%(message)s")
         run(settings)
 
