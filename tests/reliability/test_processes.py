@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -115,6 +116,21 @@ def test_one_flag_starts_the_processes_and_bad_input_ends_them_all(tmp_path):
         [[SCRIPT, "fit", "nowhere", "--out", "m.pth", "--processes", "2"]], tmp_path
     )
     assert (code, messages.count("nowhere does not exist"), "Traceback" in messages) == (2, 1, False)
+
+
+def test_sigterm_to_a_job_saves_first(shapes):
+    write_text(Path("rgr.toml"), toml(detector=TINY_DETECTOR, training=TINY_TRAINING | {"epochs": 500}))
+    words = [SCRIPT, "fit", shapes / "test", "--out", "m.pth", "--processes", "2"]
+    with subprocess.Popen(words, env=ONE_THREAD, stderr=subprocess.PIPE, text=True) as job:
+        # An event file has its first point once both processes are training.
+        while job.poll() is None and not any(file.stat().st_size > 200 for file in Path().rglob("events.*")):
+            time.sleep(0.05)
+        job.terminate()
+        messages = job.communicate(timeout=100)[1]
+    assert (job.returncode, "Saved after step" in messages, "Traceback" in messages) == (143, True, False), (
+        messages
+    )
+    assert list(Path("rgr-work").rglob("resume.pth"))
 
 
 def test_two_seeds_share_a_work_folder_at_once(shapes, tmp_path):
