@@ -55,7 +55,14 @@ def job(on_shapes, detectors, tmp_path_factory):
         old=detectors / "old.pth",
         stage=detectors / "stage.pth",
         protocol="2-2",
-        generator={"folder": None, "model": str(GENERATOR), "steps": 6, "guidance": 3, "batch_size": 2},
+        generator={
+            "folder": None,
+            "model": str(GENERATOR),
+            "steps": 6,
+            "guidance": 3,
+            "batch_size": 2,
+            "precision": "fp32",
+        },
         replay={"tau": 0.7, "old_quota": 3, "new_quota": 2, "budget": 8},
     )
     for code, messages in on_two_nodes("everything", own, folder):
