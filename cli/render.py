@@ -114,7 +114,7 @@ def metrics(result: "Metrics") -> None:
 
 
 def runs(results: "list[MethodResult]") -> None:
-    names = [f"{r.method} ({rgr_train.described(r.swept)})" if r.swept else r.method for r in results]
+    names = [rgr_train.described(result.method, result.swept) for result in results]
     # A sweep's funnels would fill many screens. The report has them.
     for result in (result for result in results if not result.swept):
         _replay_and_drift(result)

@@ -32,6 +32,7 @@ from .datasets.classes import (
     class_positions,
     classes_in,
     classes_not_in,
+    has_coco_classes,
     parse_classes,
     require_classes,
 )
@@ -173,6 +174,7 @@ __all__ = [
     "finetune",
     "flattened",
     "generate",
+    "has_coco_classes",
     "hub_file",
     "iou",
     "is_among",

@@ -15,7 +15,6 @@ from pydantic import (
 )
 
 from rgr_data import (
-    CATALOGS,
     Architecture,
     ClassSpec,
     DatasetPath,
@@ -25,8 +24,8 @@ from rgr_data import (
     HubIdOrPath,
     Names,
     Section,
-    classes_in,
     flattened,
+    has_coco_classes,
     merged,
     revised,
 )
@@ -167,7 +166,7 @@ S = TypeVar("S", bound=TrainSettings)
 
 def suited_to(settings: S, classes: Names) -> S:
     """The preset `paper` has larger images for COCO, unless the settings give a size."""
-    is_coco = len(classes_in(CATALOGS["coco"], classes)) == len(CATALOGS["coco"])
-    if not is_coco or settings.preset != "paper" or settings.detector.model_fields_set & set(COCO_SIZES):
+    sized = settings.detector.model_fields_set & set(COCO_SIZES)
+    if sized or settings.preset != "paper" or not has_coco_classes(classes):
         return settings
     return revised(settings, {"detector": COCO_SIZES})

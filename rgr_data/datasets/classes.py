@@ -33,6 +33,10 @@ def classes_not_in(names: Sequence[str], among: Sequence[str]) -> Names:
     return tuple(name for name, at in zip(names, class_positions(names, among), strict=True) if at < 0)
 
 
+def has_coco_classes(names: Sequence[str]) -> bool:
+    return not classes_not_in(CATALOGS["coco"], names)
+
+
 def require_classes(names: Sequence[str], among: Sequence[str], owner: object) -> Names:
     """The names as `owner` spells them, or an error if it lacks one."""
     if missing := classes_not_in(names, among):

@@ -11,7 +11,7 @@ from uuid import uuid4
 from rgr_data.datasets.coco_schema import LABELS_FILE
 from rgr_data.datasets.dataset import Image
 from rgr_data.errors import InputError
-from rgr_data.workdir.files import require_reachable, to_json
+from rgr_data.workdir.files import require_reachable, to_json, walk
 from rgr_data.workdir.keys import KEY_LENGTH, bytes_key, content_key
 
 BLANK_CHECKSUM = "0" * KEY_LENGTH
@@ -76,11 +76,10 @@ def replacing_folder(out: Path) -> Iterator[Path]:
 
 def _sizes(folder: Path) -> dict[str, int]:
     sizes: dict[str, int] = {}
-    for parent, folders, files in os.walk(folder):
-        here = Path(parent)
-        prefix = f"{here.relative_to(folder).as_posix()}/".removeprefix("./")
+    for prefix, folders, files in walk(folder):
+        here = folder / prefix
         links = [name for name in folders if (here / name).is_symlink()]
         sizes |= {
-            prefix + name: os.lstat(f"{parent}/{name}").st_size for name in {*files, *links} - DESKTOP_LITTER
+            prefix + name: os.lstat(f"{here}/{name}").st_size for name in {*files, *links} - DESKTOP_LITTER
         }
     return sizes

@@ -41,18 +41,18 @@ def read_dataset(
     Where it has several splits and none is named, the usual one for `purpose` is read. With `workdir`,
     an image that has not changed is not checked again.
     """
-    if split is None:
-        split = usual_split(path, purpose)
-        if len(_readers(Path(path))) > 1:
-            log.info("Reading the split '%s' of %s.", split, path)
-    draft = reader_of(path, split)()
+    draft = reader_of(path, split, purpose)()
     dataset = clean(draft, workdir)
     draft.findings.settle()
     return dataset
 
 
-def reader_of(path: Path | str, split: str) -> Callable[[], Draft]:
+def reader_of(path: Path | str, split: str | None, purpose: Purpose = "train") -> Callable[[], Draft]:
     readers = _readers(Path(path))
+    if split is None:
+        split = usual_split(path, purpose)
+        if len(readers) > 1:
+            log.info("Reading the split '%s' of %s.", split, path)
     if not (name := _find(split, readers)):
         raise InputError(f"{path} has no split '{split}'.{suggestion(split, readers)}")
     return readers[name]

@@ -1,10 +1,11 @@
 """Find and decode image files."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
+
+from rgr_data.workdir.files import walk
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".avif")
 
@@ -12,9 +13,8 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".t
 def list_files(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
     """Sorted paths below `folder`, in any case of suffix, less hidden ones such as macOS's `._*`."""
     names = []
-    for parent, folders, files in os.walk(folder, followlinks=True):
+    for prefix, folders, files in walk(folder, follow_links=True):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        prefix = f"{Path(parent).relative_to(folder).as_posix()}/".removeprefix("./")
         names += [prefix + name for name in files if name.lower().endswith(suffixes) and name[0] != "."]
     return sorted(names)
 

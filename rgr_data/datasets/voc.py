@@ -41,26 +41,12 @@ def read_voc(annotations: Path, pictures: Path, image_list: Path | None) -> Draf
     objects: list[_Object] = []
     for stem in _listed(image_list, files, findings) if image_list else files:
         with findings.noting():
-            file = annotations / files[stem]
-            root, own = _parse(file), []
-            # Only direct children are objects: <part> boxes lie inside them.
-            for number, node in enumerate(root.findall("object"), 1):
-                with findings.noting():
-                    own.append(_object(node, len(images), number, file))
-            width, height = (
-                round(_number(root, f"size/{side}", file, absent=0)) for side in ("width", "height")
-            )
-            images.append(
-                Image(stem, pictures, finder.find(stem, root.findtext("filename"), file), width, height)
-            )
+            image, own = _read_file(annotations / files[stem], stem, len(images), finder, findings)
+            images.append(image)
             objects += own
-    unlabelled = finder.names - {image.name for image in images}
-    if not image_list and (
-        unlabelled := {name for name in unlabelled if name.rpartition(".")[0] not in files}
-    ):
-        reason = f"Left out for having no XML file in {annotations}: "
-        cases = [f"{reason}{name}." for name in sorted(unlabelled)]
-        findings.repairs.append(Repair(f"{reason}{listing(sorted(unlabelled), 3)}.", cases))
+    if not image_list:
+        left = finder.names - {image.name for image in images}
+        _note_unlabelled(sorted(n for n in left if n.rpartition(".")[0] not in files), annotations, findings)
     classes = _classes(objects, findings)
     root_folder = Path(os.path.commonpath([annotations, pictures]) or ".")
     boxes = make_boxes(
@@ -83,6 +69,28 @@ def read_voc(annotations: Path, pictures: Path, image_list: Path | None) -> Draf
         ),
         findings,
     )
+
+
+def _read_file(
+    file: Path, stem: str, position: int, finder: "_Pictures", findings: Findings
+) -> tuple[Image, list[_Object]]:
+    root, objects = _parse(file), []
+    # Only direct children are objects: <part> boxes lie inside them.
+    for number, node in enumerate(root.findall("object"), 1):
+        with findings.noting():
+            objects.append(_object(node, position, number, file))
+    width, height = (round(_number(root, f"size/{side}", file, absent=0)) for side in ("width", "height"))
+    return Image(
+        stem, finder.folder, finder.find(stem, root.findtext("filename"), file), width, height
+    ), objects
+
+
+def _note_unlabelled(names: list[str], annotations: Path, findings: Findings) -> None:
+    if names:
+        reason = f"Left out for having no XML file in {annotations}: "
+        findings.repairs.append(
+            Repair(f"{reason}{listing(names, 3)}.", [f"{reason}{name}." for name in names])
+        )
 
 
 def _category_ids(annotations: Path) -> dict[int | str, str]:

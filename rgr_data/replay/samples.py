@@ -12,11 +12,13 @@ from rgr_data.datasets.classes import Names
 from rgr_data.datasets.dataset import Image
 from rgr_data.datasets.inspection import inspect_image
 from rgr_data.datasets.pictures import Outline, outlined
+from rgr_data.detector.labeller import Labeller
 from rgr_data.replay.selections import read_judges, read_tried
 from rgr_data.replay.verdicts import Verdict
 from rgr_data.selection.igr import confident
 from rgr_data.workdir.layout import Workdir
 
+VERDICTS = ("kept", "hard", "rejected")
 COLOURS = {"old": "#ffd54a", "stage": "#4dd9ff"}
 LOWEST_SCORE = 0.5
 MOST_BOXES = 2
@@ -30,27 +32,37 @@ class Sample:
     """With the old detector's best boxes in yellow, and the stage detector's in blue."""
 
 
-def replay_samples(export: Path, verdict: str, count: int, side: int, workdir: Workdir) -> list[Sample]:
-    """The first images with that verdict, of each class in turn, as far as the pool still has them."""
+def replay_samples(export: Path, count: int, side: int, workdir: Workdir) -> dict[str, list[Sample]]:
+    """By verdict, its first images, of each class in turn, as far as the pool still has them."""
     judges = {role: labeller for role, labeller in read_judges(export, workdir).items() if labeller}
-    per_class = [
-        [(name, row) for row in rows if row.verdict == verdict and row.file]
-        for name, rows in read_tried(export).images.items()
-    ]
-    samples = []
-    for name, row in islice(filter(None, chain(*zip_longest(*per_class))), count):
-        facts = inspect_image(workdir.pool / str(row.file))
-        if facts.digest != row.digest:
-            continue
-        image = Image(row.number, workdir.pool, str(row.file), facts.width, facts.height, facts.digest)
-        outlines = [
-            _outline(box, role, judge.file.classes)
-            for role, judge in judges.items()
-            if judge.has_seen(image)
-            for box in np.sort(confident(judge.boxes([image]), LOWEST_SCORE), order="score")[-MOST_BOXES:]
+    tried, samples = read_tried(export).images, {}
+    for verdict in VERDICTS:
+        per_class = [
+            [(name, row) for row in rows if row.verdict == verdict and row.file]
+            for name, rows in tried.items()
         ]
-        samples.append(Sample(name, row, outlined(image, outlines, side)))
+        samples[verdict] = [
+            Sample(name, row, outlined(image, _outlines(image, judges), side))
+            for name, row in islice(filter(None, chain(*zip_longest(*per_class))), count)
+            if (image := _in_pool(row, workdir))
+        ]
     return samples
+
+
+def _in_pool(row: Verdict, workdir: Workdir) -> Image | None:
+    facts = inspect_image(workdir.pool / str(row.file))
+    if facts.digest != row.digest:
+        return None
+    return Image(row.number, workdir.pool, str(row.file), facts.width, facts.height, facts.digest)
+
+
+def _outlines(image: Image, judges: dict[str, Labeller]) -> list[Outline]:
+    return [
+        _outline(box, role, judge.file.classes)
+        for role, judge in judges.items()
+        if judge.has_seen(image)
+        for box in np.sort(confident(judge.boxes([image]), LOWEST_SCORE), order="score")[-MOST_BOXES:]
+    ]
 
 
 def _outline(box: Boxes, role: str, classes: Names) -> Outline:

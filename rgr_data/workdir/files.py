@@ -1,6 +1,7 @@
 """Write files so that no reader ever sees half of one."""
 
 import filecmp
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,12 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def walk(folder: Path, *, follow_links: bool = False) -> Iterator[tuple[str, list[str], list[str]]]:
+    """`os.walk`, with each folder as the prefix of its files' names below `folder`: "" or "a/b/"."""
+    for parent, folders, files in os.walk(folder, followlinks=follow_links):
+        yield f"{Path(parent).relative_to(folder).as_posix()}/".removeprefix("./"), folders, files
 
 
 def require_reachable(path: Path) -> None:

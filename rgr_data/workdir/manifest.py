@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from rgr_data.workdir.files import write_json
+from rgr_data.workdir.files import walk, write_json
 from rgr_data.workdir.keys import file_key
 
 
@@ -19,10 +19,9 @@ class _Stamp(msgspec.Struct, array_like=True, gc=False):
 def write_manifest(scratch: Path, folder: Path) -> None:
     """Of the files in `scratch`, which is about to become `folder`. It lies beside that."""
     stamps = {}
-    for parent, _, names in os.walk(scratch):
-        prefix = f"{Path(parent).relative_to(scratch).as_posix()}/".removeprefix("./")
+    for prefix, _, names in walk(scratch):
         for name in names:
-            status = os.stat(os.path.join(parent, name))
+            status = os.stat(os.path.join(scratch, prefix, name))
             digest = None if prefix else file_key(scratch / name)
             stamps[prefix + name] = _Stamp(status.st_size, status.st_mtime_ns, digest)
     write_json(_manifest(folder), stamps, indent=0)

@@ -7,7 +7,7 @@ from pathlib import Path
 from rgr_data import DataSettings, InputError, Step, Workdir, copy_signed, led, write_signed
 from rgr_train.reporting.comparison import compare
 from rgr_train.reporting.record import RECORD_FILE, read_record
-from rgr_train.reporting.tables import Table, tables
+from rgr_train.reporting.tables import Table, summary
 
 PAGE_FILE = "report.html"
 INDEX_FILE = "report.json"
@@ -36,8 +36,10 @@ def report(
     comparisons = compare(map(read_record, folders))
     folder = report_step(folders, workdir).run()
     if out:
-        copy_signed(folder, folder := Path(out), INDEX_FILE)
-    return ReportResult(folder / PAGE_FILE, [(each.title, tables(each)[0]) for each in comparisons])
+        copy_signed(folder, Path(out), INDEX_FILE)
+    return ReportResult(
+        Path(out or folder) / PAGE_FILE, [(each.title, summary(each)) for each in comparisons]
+    )
 
 
 def report_step(runs: Sequence[Path], workdir: Workdir) -> Step:

@@ -88,7 +88,7 @@ def _comparison(records: Sequence[Record]) -> Comparison:
     labelled = []
     for runs in rows.values():
         first = runs[min(runs)]
-        label = f"{first.method} ({described(own)})" if (own := _own(first, varied)) else first.method
+        label = described(first.method, _own(first, varied))
         labelled.append(Row(label, [runs[seed] for seed in sorted(runs)]))
     labelled.sort(key=lambda row: (METHODS.index(row.first.method), row.label))
     common = {key: value for r in records for key, value in r.settings.items() if key not in varied}

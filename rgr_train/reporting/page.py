@@ -16,7 +16,6 @@ from rgr_train.reporting.formats import FORMATS, shown
 from rgr_train.reporting.record import written
 from rgr_train.reporting.tables import tables
 
-VERDICTS = ("kept", "hard", "rejected")
 THUMBNAILS = 12
 THUMBNAIL_SIDE = 208
 
@@ -55,8 +54,7 @@ def _gallery(comparison: Comparison, workdir: Workdir) -> dict[str, Any] | None:
     row = next(row for row in rows if row.first.method == rows[-1].first.method)
     if not (export := workdir.root / "exports" / str(row.first.stages[-1].replay)).is_dir():
         return None
-    samples = {name: replay_samples(export, name, THUMBNAILS, THUMBNAIL_SIDE, workdir) for name in VERDICTS}
-    return {"row": row, "samples": samples}
+    return {"row": row, "samples": replay_samples(export, THUMBNAILS, THUMBNAIL_SIDE, workdir)}
 
 
 def _versions(comparison: Comparison) -> dict[str, str]:

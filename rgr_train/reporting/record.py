@@ -89,6 +89,7 @@ def written(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def described(values: Mapping[str, Any]) -> str:
-    """Settings as `--set` takes them."""
-    return ", ".join(f"{key}={written(value)}" for key, value in values.items())
+def described(name: str, values: Mapping[str, Any]) -> str:
+    """`name`, with any settings as `--set` takes them."""
+    settings = ", ".join(f"{key}={written(value)}" for key, value in values.items())
+    return f"{name} ({settings})" if values else name

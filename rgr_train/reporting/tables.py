@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rgr_data import CATALOGS, classes_not_in
+from rgr_data import Names, has_coco_classes
 from rgr_train.metrics.confusion import CONFIDENT
 from rgr_train.reporting import measures
-from rgr_train.reporting.comparison import Comparison, Spread
+from rgr_train.reporting.comparison import Comparison, Row, Spread
 from rgr_train.reporting.published import published
 
 Cell = str | int | Spread | None
@@ -26,6 +26,7 @@ SUMMARY = {
 COCO_SUMMARY = {"old": ("old", "coco_ap"), "new": ("new", "coco_ap")} | dict(list(SUMMARY.items())[-3:])
 NAMES = {"voc07_map": "11-point AP at IoU 0.5", "coco_ap": "COCO AP", "objectness_ap": "objectness AP"}
 CONFUSED_PAIRS = 10
+DASH = "A dash means no test objects; such a class is in no mean."
 
 
 @dataclass(frozen=True)
@@ -41,18 +42,18 @@ class Table:
 
 
 def main_metric(comparison: Comparison) -> str:
-    return "voc07_map" if classes_not_in(CATALOGS["coco"], comparison.classes) else "coco_ap"
+    return "coco_ap" if has_coco_classes(comparison.classes) else "voc07_map"
 
 
 def tables(comparison: Comparison) -> list[Table]:
     """Those that have something to show."""
     metric = main_metric(comparison)
     made = [
-        _summary(comparison, metric),
+        summary(comparison),
         _per_task(comparison, metric),
         _progress(comparison, metric),
-        _by_class(comparison, "classes", "AP per class", measures.of_class, metric),
-        _by_class(comparison, "forgetting", "Forgetting per class", measures.forgetting, metric),
+        _classes(comparison, metric),
+        _forgetting(comparison, metric),
         _agreement(comparison),
         _false_alarms(comparison),
         _confusion(comparison),
@@ -62,7 +63,8 @@ def tables(comparison: Comparison) -> list[Table]:
     return [table for table in made if table.rows]
 
 
-def _summary(comparison: Comparison, metric: str) -> Table:
+def summary(comparison: Comparison) -> Table:
+    metric = main_metric(comparison)
     columns = COCO_SUMMARY if metric == "coco_ap" else SUMMARY
     rows: list[list[Cell]] = [
         [
@@ -115,24 +117,28 @@ def _progress(comparison: Comparison, metric: str) -> Table:
     return Table("progress", "After each task", note, headers, rows)
 
 
+def _classes(comparison: Comparison, metric: str) -> Table:
+    grid = _by_class(comparison.setup.tasks, comparison.rows, measures.of_class, metric)
+    return Table("classes", "AP per class", f"Final {NAMES[metric]}. {DASH}", *grid)
+
+
+def _forgetting(comparison: Comparison, metric: str) -> Table:
+    incremental = [row for row in comparison.rows if row.first.stages[1:]]
+    grid = _by_class(comparison.setup.tasks[:-1], incremental, measures.forgetting, metric)
+    note = f"{NAMES[metric]} just after a class's own task, less that at the end, on more test images."
+    return Table("forgetting", "Forgetting per class", f"{note} {DASH}", *grid)
+
+
 def _by_class(
-    comparison: Comparison, name: str, title: str, measure: Callable[..., float | None], metric: str
-) -> Table:
-    forgets = measure is measures.forgetting
-    methods = [row for row in comparison.rows if not forgets or row.first.stages[1:]]
+    tasks: Sequence[Names], methods: Sequence[Row], measure: Callable[..., float | None], metric: str
+) -> tuple[list[str], list[list[Cell]]]:
+    """Headers and rows."""
     rows: list[list[Cell]] = [
-        [label, number, *(row.spread(measure, label, metric) for row in methods)]
-        for number, task in enumerate(comparison.setup.tasks[: -1 if forgets else None], 1)
-        for label in task
-        if methods
+        [name, number, *(row.spread(measure, name, metric) for row in methods)]
+        for number, task in enumerate(tasks, 1)
+        for name in task
     ]
-    note = (
-        f"{NAMES[metric]} just after a class's own task, less that at the end, on more test images."
-        if forgets
-        else f"Final {NAMES[metric]}."
-    )
-    note += " A dash means no test objects; such a class is in no mean."
-    return Table(name, title, note, ["class", "task", *(row.label for row in methods)], rows)
+    return ["class", "task", *(row.label for row in methods)], rows if methods else []
 
 
 def _agreement(comparison: Comparison) -> Table:

@@ -106,7 +106,7 @@ class Outcome:
 
     def _setup(self) -> Setup:
         curriculum, settings = self._methods.curriculum, self._methods.settings
-        given = [detector.digest for detector in (curriculum.old,) if detector]
+        given = [curriculum.old.digest] if curriculum.old else []
         return Setup(
             key=content_key(curriculum.train.key, curriculum.test.key, curriculum.scored, given),
             dataset=Path(str(settings.data)).name,

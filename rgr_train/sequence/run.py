@@ -92,7 +92,7 @@ class _Sweep:
 
     def title(self, signature: str) -> str:
         node, point = self.steps[signature]
-        return f"{node.title} ({described(point)})" if point else node.title
+        return described(node.title, point)
 
     def plan(self) -> list[PlannedStep]:
         drawing = self._drawing_cost()
