@@ -73,12 +73,12 @@ def test_an_interrupted_tuning_resumes_to_the_same_bytes(brief, shapes, caplog):
     assert (resumed.lora / LORA_FILE).read_bytes() == (whole.lora / LORA_FILE).read_bytes()
 
 
-def test_two_processes_tune_together(shapes):
+@pytest.mark.parametrize("images", [4, 1], ids=["two each", "none for the second"])
+def test_two_processes_tune_together(shapes, images):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
     command = [Path(sys.executable).with_name("rgr-data"), "finetune", shapes / "train", "--model", GENERATOR]
     words = [*launcher, "--local-addr=127.0.0.1", "--no-python", *command, "--steps", "2", "--out", "lora"]
-    # The second process has no image.
-    words += ["--set", "lora.batch_size=1"]
+    words += ["--set", f"lora.batch_size={images}"]
     done = subprocess.run(words, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("--lora lora") == 1
