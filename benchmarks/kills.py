@@ -35,7 +35,7 @@ SLOW_IMPORTS = (
 RESULTS = ("runs/*/model.pth", "evaluations/*/*.json", "loras/*/*", "pool/*/*.jpg", "exports/*/*.json")
 TINY = {
     "tasks": ["circle,triangle", "square,star"],
-    "methods": "rgr",
+    "methods": "rgr+",
     "generator": {"model": str(GENERATOR), "steps": 4, "batch_size": 2},
     "lora": {"steps": 6, "batch_size": 2, "save_seconds": 0},
     "replay": {"tau": 0, "score_floor": 0, "old_quota": 4, "new_quota": 2, "budget": 6},

@@ -22,12 +22,14 @@ OptionalOut = Annotated[
 ]
 Old = Annotated[Path, typer.Option(metavar="CKPT", help="The detector of the old classes.")]
 Tau = Annotated[float | None, setting("replay.tau", "--tau", "T")]
+Ranked = Annotated[bool | None, setting("replay.ranked", "--ranked/--unranked", "")]
 
 
 @app.command()
 def generate(
     classes: Annotated[str, typer.Option(metavar="SPEC", help=f"What to draw: {options.SPEC}.")],
     tau: Tau = None,
+    ranked: Ranked = None,
     detector: Annotated[
         Path | None, typer.Option(metavar="CKPT", help="Label and filter with this detector.")
     ] = None,
@@ -55,7 +57,8 @@ def generate(
         "generator.varied": varied,
     }
     settings = settings_from(
-        {**flags, "old_classes": old_classes, "seed": seed, "workdir": workdir}, assignments
+        {**flags, "replay.ranked": ranked, "old_classes": old_classes, "seed": seed, "workdir": workdir},
+        assignments,
     )
     tau = options.stated("replay.tau", tau, assignments)
     result = rgr_data.generate(
@@ -72,6 +75,7 @@ def scs(
     new_classes: Annotated[str | None, setting("stage_classes", "--new-classes", "SPEC")] = None,
     eta: Annotated[float | None, setting("replay.eta", "--eta", "E")] = None,
     tau: Tau = None,
+    ranked: Ranked = None,
     out: OptionalOut = None,
     assignments: options.Set = None,
     _: options.Processes = None,
@@ -85,7 +89,7 @@ def scs(
     settings = settings_from(
         {"old_classes": old_classes, "stage_classes": new_classes, "workdir": workdir}, assignments
     )
-    stated = options.overrides({}, assignments)
+    stated = options.overrides({"replay.ranked": ranked}, assignments)
     result = rgr_data.scs(old, new, settings, eta=eta, tau=tau, out=out, overrides=stated)
     render.show(result, as_json, render.replay)
 
@@ -121,6 +125,7 @@ def pseudo_label(
     split: options.Split = None,
     classes: options.Task = None,
     gamma: Annotated[float | None, setting("pseudo.gamma", "--gamma", "G")] = None,
+    graded: Annotated[bool | None, setting("pseudo.graded", "--graded/--ungraded", "")] = None,
     keep_old_labels: options.KeepOldLabels = False,
     assignments: options.Set = None,
     _: options.Processes = None,
@@ -128,9 +133,8 @@ def pseudo_label(
     as_json: options.Json = False,
 ) -> None:
     """Add the old detector's boxes to real images."""
-    settings = settings_from(
-        {"old_classes": old_classes, "pseudo.gamma": gamma, "workdir": workdir}, assignments
-    )
+    flags = {"old_classes": old_classes, "pseudo.gamma": gamma, "pseudo.graded": graded, "workdir": workdir}
+    settings = settings_from(flags, assignments)
     result = rgr_data.pseudo_label(
         dataset, old, out, settings, split=split, classes=classes, keep_old_labels=keep_old_labels
     )

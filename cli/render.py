@@ -53,8 +53,9 @@ def show(result: T, as_json: bool, render: Callable[[T], None]) -> None:
 
 
 def export(result: "ExportResult") -> None:
-    rows = ([name, count.ground_truth, count.pseudo] for name, count in result.boxes.items())
-    _table(["class", "ground truth", "pseudo"], rows)
+    hinted = any(count.hints for count in result.boxes.values())
+    rows = ([name, c.ground_truth, c.pseudo, *[c.hints] * hinted] for name, c in result.boxes.items())
+    _table(["class", "ground truth", "pseudo", *["hints"] * hinted], rows)
     _line(f"Exported {result.images} images to {result.export}")
 
 
@@ -245,8 +246,14 @@ def _gate(gate: "Gate") -> None:
 
 
 def _funnel(classes: "Sequence[ClassSummary]") -> None:
-    rows = ([r.name, r.tried, r.passed, r.hard, f"{r.kept}/{r.quota}", _why_short(r)] for r in classes)
-    _table(["class", "tried", "passed", "hard", "kept", "why short"], rows, text_last=True)
+    ranks = any(row.ranked for row in classes)
+    rows = (
+        [r.name, r.tried, r.passed, r.hard, *[r.ranked] * ranks, f"{r.kept}/{r.quota}", _why_short(r)]
+        for r in classes
+    )
+    _table(
+        ["class", "tried", "passed", "hard", *["ranked"] * ranks, "kept", "why short"], rows, text_last=True
+    )
 
 
 def _why_short(row: "ClassSummary") -> str:

@@ -14,6 +14,7 @@ from .config import (
     parse_sweep,
     revised,
 )
+from .curation import read_curation
 from .datasets.boxes import (
     Boxes,
     Floats,
@@ -21,6 +22,7 @@ from .datasets.boxes import (
     covered,
     iou,
     is_ground_truth,
+    is_hint,
     is_ignored,
     join_boxes,
     make_boxes,
@@ -41,6 +43,7 @@ from .datasets.destination import copy_signed, write_signed
 from .datasets.discovery import read_dataset, usual_splits
 from .datasets.export import export_step, write_export
 from .datasets.holdout import automatic_split, is_among, mark, marks, require_unseen
+from .datasets.images import open_image
 from .datasets.inputs import read_images
 from .datasets.pictures import Outline, outlined
 from .datasets.predictions import PredictionFolder
@@ -50,10 +53,10 @@ from .detector.checkpoint import Checkpoint
 from .detector.file import DetectorFile, open_detector
 from .detector.initial import pretrained_checkpoint, random_checkpoint
 from .detector.labeller import Labeller
-from .detector.loading import prefetched, read_pixels
+from .detector.loading import as_pixels, prefetched, read_pixels
 from .detector.model import Detector, Losses
 from .detector.pace import seconds_per_image
-from .detector.samples import SampleLosses, Target
+from .detector.samples import Detections, SampleLosses, Target
 from .errors import DivergedError, InputError, PeerError, listing, require_version
 from .fetching import fetch_dataset, fetch_generator
 from .generation.folder import FolderSource
@@ -109,6 +112,7 @@ __all__ = [
     "DataSettings",
     "Dataset",
     "DatasetPath",
+    "Detections",
     "Detector",
     "DetectorFile",
     "DivergedError",
@@ -152,6 +156,7 @@ __all__ = [
     "ViewResult",
     "Workdir",
     "adopt",
+    "as_pixels",
     "automatic_split",
     "changes",
     "check",
@@ -179,6 +184,7 @@ __all__ = [
     "iou",
     "is_among",
     "is_ground_truth",
+    "is_hint",
     "is_ignored",
     "is_main_process",
     "join_boxes",
@@ -191,6 +197,7 @@ __all__ = [
     "merged",
     "on_every_process",
     "open_detector",
+    "open_image",
     "open_old",
     "open_source",
     "open_stage",
@@ -205,6 +212,7 @@ __all__ = [
     "pseudo_label",
     "pseudo_label_step",
     "random_checkpoint",
+    "read_curation",
     "read_dataset",
     "read_images",
     "read_json",

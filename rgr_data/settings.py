@@ -138,6 +138,10 @@ class ReplaySettings(Section):
     """Images kept per new class."""
     budget: PositiveInt | None = None
     """Images tried per class at most. Unset: five times its quota."""
+    ranked: bool = False
+    """Fill the places that τ leaves open with the class's best-scoring other images. On in rgr+."""
+    rank_floor: Fraction = 0.2
+    """Such an image scores above this, and so must half of all that the class tried."""
 
     def budget_for(self, quota: int) -> int:
         return self.budget or BUDGET_PER_QUOTA * quota
@@ -150,6 +154,10 @@ class PseudoSettings(Section):
     """Boxes above this score become labels."""
     gamma: Fraction = 0.5
     """A box whose IoU with a ground-truth box is above γ is dropped."""
+    graded: bool = False
+    """Keep weaker boxes too, as hints that teach only as much as they score. On in rgr+."""
+    hint_floor: Fraction = 0.1
+    """Hints score above this."""
 
 
 class DataSettings(Section):

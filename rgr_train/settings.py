@@ -32,7 +32,14 @@ from rgr_data import (
 from rgr_train.deploying.settings import DriftSettings
 from rgr_train.presets import COCO_SIZES, PRESETS
 
-Method = Literal["finetune", "pseudo", "igr", "rgr", "joint"]
+Method = Literal["finetune", "pseudo", "igr", "rgr", "rgr+", "joint"]
+# rgr+ is rgr with these switches on. Each has the settings that only it reads.
+PLUS = {
+    "training.mosaics": (),
+    "replay.ranked": ("replay.rank_floor",),
+    "pseudo.graded": ("pseudo.hint_floor",),
+    "blend": (),
+}
 
 
 def _split_commas(value: object) -> object:
@@ -66,6 +73,8 @@ class TrainingSettings(Section):
     """The rate falls tenfold after 8/12 and 11/12 of the steps, or along a cosine."""
     max_gradient_norm: PositiveFloat | None = None
     """Clip gradients to this norm. Unset: no clipping."""
+    mosaics: bool = False
+    """Show synthetic images shrunk, tilted and tiled, as mosaics. On in rgr+."""
     images_at_once: PositiveInt | None = None
     """Per process; the rest of a batch is accumulated. It is halved when a GPU runs out of memory."""
     save_seconds: NonNegativeFloat = 120
@@ -127,12 +136,14 @@ class RunSettings(TrainSettings):
     """Decides the shuffled order."""
     task_images: Literal["shared", "disjoint", "no-old"] = "shared"
     """Of the images with its classes, a task gets all, a part of its own, or those without old objects."""
-    methods: Annotated[tuple[Method, ...], BeforeValidator(_split_commas), Field(min_length=1)] = ("rgr",)
-    """Any of finetune, pseudo, igr, rgr and joint."""
+    methods: Annotated[tuple[Method, ...], BeforeValidator(_split_commas), Field(min_length=1)] | None = None
+    """Any of finetune, pseudo, igr, rgr, rgr+ and joint. Unset: rgr+ if `old` is given, else rgr."""
     old: FilePath | None = None
     """The detector to teach. Unset: one is trained on the first task."""
     stage: FilePath | None = None
     """A detector of the next task's classes alone. Unset: one is trained."""
+    blend: bool = False
+    """Start halfway to a stage detector that is trained from the old one, even given `stage`. On in rgr+."""
     waive: ClassSpec | None = None
     """Old classes that get no replay, because the generator cannot draw them. Expect them to be forgotten."""
     old_labels_complete: bool = False
@@ -142,6 +153,15 @@ class RunSettings(TrainSettings):
     sweep: dict[str, Any] = Field({})
     """Lists of values by setting, as in sweep.seed = [0, 1, 2]. Every combination is run."""
     drift: DriftSettings = DriftSettings()
+
+    @property
+    def chosen_methods(self) -> tuple[Method, ...]:
+        return tuple(dict.fromkeys(self.methods or (("rgr+",) if self.old else ("rgr",))))
+
+    def of_method(self, method: Method) -> Self:
+        """rgr+ turns on each of its switches that the settings do not turn off."""
+        unset = PLUS.keys() - flattened(self.model_dump(exclude_unset=True)).keys()
+        return revised(self, dict.fromkeys(unset, True)) if method == "rgr+" else self
 
     @field_validator("sweep")
     @classmethod

@@ -15,7 +15,7 @@ TEMPLATE = """\
 {given}
 {classes}
 
-# Any of finetune, pseudo, igr and rgr; with tasks, also joint.
+# Any of finetune, pseudo, igr, rgr and rgr+; with tasks, also joint.
 methods = {methods}
 # paper needs a GPU; light is for a CPU.
 preset = {preset}
@@ -83,7 +83,7 @@ def init(
         classes=ADOPT * bool(old_classes) + OLD
         if old
         else TASKS.format("".join(f"    {_toml(task)},\n" for task in tasks)),
-        methods=_toml(settings.methods),
+        methods=_toml(settings.chosen_methods),
         preset=_toml(settings.preset),
         model=_toml(settings.generator.model),
         tau=settings.replay.tau,

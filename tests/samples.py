@@ -13,7 +13,7 @@ from rgr_train.demo.shapes import SIZE, draw
 
 OLD = ("circle", "triangle")
 NEW = ("square", "star")
-METHODS = ("finetune", "pseudo", "igr", "rgr", "joint")
+METHODS = ("finetune", "pseudo", "igr", "rgr", "rgr+", "joint")
 # Detectors that trained for a second are never sure, so anything that they find is taken.
 LAX = {"tau": 0, "score_floor": 0, "old_quota": 3, "new_quota": 2}
 

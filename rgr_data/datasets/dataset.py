@@ -86,6 +86,10 @@ class Dataset:
         """Per image, whether it has any box."""
         return np.diff(self._starts) > 0
 
+    def is_synthetic(self) -> Mask:
+        """Per image."""
+        return np.array([image.origin is not None for image in self.images], dtype=bool)
+
     def is_of(self, classes: Sequence[str]) -> Mask:
         """Per box, whether its class is one of `classes`."""
         return np.isin(self.boxes["label"], class_positions(classes, self.classes))

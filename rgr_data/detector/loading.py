@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rgr_data.datasets.images import open_image
@@ -21,7 +22,11 @@ BATCHES_AHEAD = 2
 def read_pixels(path: Path, flip: bool = False) -> Tensor:
     """An image as the detector takes it."""
     pixels = np.asarray(open_image(path))
-    tensor = torch.from_numpy(np.array(pixels[:, ::-1] if flip else pixels))
+    return as_pixels(pixels[:, ::-1] if flip else pixels)
+
+
+def as_pixels(rgb: NDArray[np.uint8]) -> Tensor:
+    tensor = torch.from_numpy(np.array(rgb))
     return tensor.pin_memory() if torch.cuda.is_initialized() else tensor
 
 

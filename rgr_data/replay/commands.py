@@ -72,7 +72,7 @@ def generate(
 ) -> ReplayResult:
     """Fill the pool. With a detector, apply IGR until `per_class` images are kept, and export them.
 
-    The generator, the seed and any `tau`, with its score floor, are recorded for `scs`.
+    The generator, the seed, any `tau` with its score floor, and any ranking are recorded for `scs`.
     """
     given = {"replay.tau": tau, "replay.old_quota": per_class, "replay.budget": budget}
     settings = revised(settings or DataSettings(), _stated(given))
@@ -89,11 +89,9 @@ def generate(
         log.info(
             "No detector was given, so nothing is filtered yet. `scs` will apply τ = %g.", settings.replay.tau
         )
-    recorded: dict[str, Any] = {
-        "generator": True,
-        "seed": True,
-        "replay": set() if tau is None else {"tau", "score_floor"},
-    }
+    rules = set() if tau is None else {"tau", "score_floor"}
+    rules |= {"ranked", "rank_floor"} & settings.replay.model_fields_set
+    recorded: dict[str, Any] = {"generator": True, "seed": True, "replay": rules}
     remember(GenerateRecord(classes=names, choices=flattened(settings.model_dump(include=recorded))), workdir)
     return result
 

@@ -23,7 +23,7 @@ from rgr_data.generation.sharing import release
 from rgr_data.generation.source import ImageSource
 from rgr_data.progress import Cost, track
 from rgr_data.replay.selections import curated_folder, curation_key
-from rgr_data.replay.verdicts import Order, Verdict, select
+from rgr_data.replay.verdicts import RANKED, Order, Verdict, select
 from rgr_data.settings import DataSettings
 from rgr_data.text import read_json
 from rgr_data.workdir.files import write_json
@@ -33,7 +33,7 @@ from rgr_data.workdir.step import Step
 log = logging.getLogger(__name__)
 
 SELECTION_VERSION = 1
-IGR_SETTINGS = {"tau", "score_floor", "old_quota", "budget"}
+IGR_SETTINGS = {"tau", "score_floor", "old_quota", "budget", "ranked", "rank_floor"}
 
 
 class ClassSummary(msgspec.Struct):
@@ -50,6 +50,8 @@ class ClassSummary(msgspec.Struct):
     """Why no further image was tried, if not for want of need: "budget spent" or "no more images"."""
     evaluations: int = 0
     """UNet evaluations for all images tried. With guidance, a step of one image takes two."""
+    ranked: int = 0
+    """How many of the kept images did not pass IGR, but were the best of the others."""
 
     @property
     def why_rejected(self) -> str:
@@ -125,10 +127,11 @@ class Replay:
                 verdicts[order.pool.class_name] = selection.verdicts
         release(self.source)
         if starved := [row.name for row in summaries if row.tried and not row.kept]:
+            remedy = "a lower replay.rank_floor" if self.settings.replay.ranked else "replay.ranked = true"
             log.warning(
-                "No image of %s passed, so none is replayed. Try other images, or a lower replay.tau "
-                "and replay.score_floor.",
+                "No image of %s passed, so none is replayed. Try other images, or %s.",
                 listing(starved, 20),
+                remedy,
             )
         content = {"version": SELECTION_VERSION, "classes": summaries, "images": verdicts}
         content["curation"] = curation_key(verdicts, self._curation)
@@ -157,14 +160,16 @@ def read_summaries(export: Path) -> list[ClassSummary]:
 
 def _summarise(order: Order, verdicts: Sequence[Verdict]) -> ClassSummary:
     rejections = Counter(str(verdict.reason) for verdict in verdicts if verdict.verdict == "rejected")
+    ranked = sum(verdict.reason == RANKED for verdict in verdicts)
     return ClassSummary(
         name=order.pool.class_name,
         quota=order.quota,
         tried=len(verdicts),
-        passed=len(verdicts) - rejections.total(),
+        passed=len(verdicts) - rejections.total() - ranked,
         hard=sum(verdict.hard for verdict in verdicts),
         kept=sum(verdict.verdict in ("kept", "hard") for verdict in verdicts),
         rejections=dict(rejections.most_common()),
         ending=None if len(verdicts) < order.limit else ending(order.limit, order.budget),
         evaluations=sum(verdict.evaluations for verdict in verdicts),
+        ranked=ranked,
     )

@@ -16,7 +16,7 @@ R = TypeVar("R", bound=BaseModel)
 class GenerateRecord(BaseModel):
     classes: Names
     choices: dict[str, Any]
-    """By dotted key: the generator, the seed, and τ if it was given to `generate` itself."""
+    """By dotted key: the generator, the seed, any ranking, and τ if it was given to `generate` itself."""
 
 
 class ScsRecord(BaseModel):

@@ -1,7 +1,7 @@
 """Try one class's images in order until its quota is settled or its budget is spent."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import msgspec
 import numpy as np
@@ -15,13 +15,15 @@ from rgr_data.generation.pool import ClassPool, Entry
 from rgr_data.generation.sharing import images_per_turn
 from rgr_data.generation.source import within_capacity
 from rgr_data.progress import Advance
-from rgr_data.selection.igr import confident, igr_rejection
+from rgr_data.selection.igr import Rejection, confident, igr_rejection
 from rgr_data.selection.quota import Quota
+from rgr_data.selection.ranking import ranked_labels, ranking
 from rgr_data.selection.scs import cross_iou, is_hard
 from rgr_data.settings import ReplaySettings
 
 SURPLUS = "quota full"
 DUPLICATE = "duplicate"
+RANKED = "best of the unsure"
 
 
 class Verdict(msgspec.Struct, gc=False):
@@ -34,8 +36,9 @@ class Verdict(msgspec.Struct, gc=False):
     verdict: str = "rejected"
     """kept, hard (kept, and hard by SCS), surplus (passed IGR, but the quota was full) or rejected."""
     reason: str | None = None
+    """Why it was left out, or `RANKED` if it was kept without passing IGR."""
     score: float | None = None
-    """The lowest score of the prompted class, which eq. 1 compares with τ."""
+    """The lowest score of the prompted class, which eq. 1 compares with τ. If ranked, the highest."""
     iou: float | None = None
     """What eq. 4 compares with η."""
     hard: bool = False
@@ -64,6 +67,14 @@ class Order:
         """The budget, or all that the source has."""
         return within_capacity(self.pool.source, self.pool.class_name, self.budget)
 
+    @cached_property
+    def prompted(self) -> int:
+        """The class's position among the owner's."""
+        return class_positions([self.pool.class_name], self.owner.file.classes)[0]
+
+    def curated(self, image: Image, labels: Boxes) -> tuple[Boxes, str | None]:
+        return self.curation.for_replay(image.digest, labels, self.owner.file.classes, self.prompted)
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -79,6 +90,7 @@ def select(order: Order, advance: Advance) -> Selection:
     quota = Quota(order.quota, order.settings.hard_share if order.rival else 0, order.settings.min_hard_rate)
     verdicts: list[Verdict] = []
     passed: dict[int, tuple[Entry, Boxes]] = {}
+    unsure: list[Entry] = []
     seen: set[str] = set()
     taken = 0
     while quota.open_places and taken < limit:
@@ -92,13 +104,33 @@ def select(order: Order, advance: Advance) -> Selection:
                 break
             if not verdict.reason and entry.digest in seen:
                 verdict.reason, verdict.hard = DUPLICATE, False
+            if isinstance(verdict.reason, Rejection) and entry.digest not in seen:
+                unsure.append(entry)
             seen.add(entry.digest)
             verdicts.append(verdict)
             quota.offer(not verdict.reason, verdict.hard)
             if not verdict.reason:
                 passed[entry.number] = entry, labels
     advance(limit - taken)
-    return _settle(pool, verdicts, passed, quota.chosen())
+    chosen = quota.chosen()
+    if order.settings.ranked and (places := order.quota - len(chosen)):
+        for entry, labels in _best(unsure, len(passed), order)[:places]:
+            verdicts[entry.number].reason, verdicts[entry.number].score = RANKED, labels["score"][0].item()
+            passed[entry.number] = entry, labels
+            chosen.add(entry.number)
+    return _settle(pool, verdicts, passed, chosen)
+
+
+def _best(unsure: list[Entry], passed: int, order: Order) -> list[tuple[Entry, Boxes]]:
+    """The images that may stand in for ones that pass, best first. Each one's first label is its subject."""
+    images = {at: order.pool.image(entry) for at, entry in enumerate(unsure)}
+    labels, scores = {}, {}
+    for at, boxes in _boxes_above(0, order.owner, images).items():
+        found = ranked_labels(boxes, order.prompted, order.settings.score_floor)
+        subject, curated = order.curated(images[at], found[:1])
+        if not curated:
+            labels[at], scores[at] = order.curated(images[at], found)[0], subject["score"].max(initial=0)
+    return [(unsure[at], labels[at]) for at in ranking(scores, passed, order.settings.rank_floor)]
 
 
 def _settle(
@@ -119,10 +151,9 @@ def _settle(
 
 def _judge(entries: list[Entry], order: Order) -> list[tuple[Verdict, Boxes]]:
     """IGR by the owner, then SCS by the rival on the images that passed."""
-    settings = order.settings
+    settings, prompted = order.settings, order.prompted
     images = {entry.number: order.pool.image(entry) for entry in entries if not entry.failure}
     labels = _boxes_above(settings.score_floor, order.owner, images)
-    (prompted,) = class_positions([order.pool.class_name], order.owner.file.classes)
     verdicts = {
         entry.number: Verdict(
             entry.number, None, entry.original, reason=entry.failure, evaluations=entry.evaluations
@@ -132,7 +163,7 @@ def _judge(entries: list[Entry], order: Order) -> list[tuple[Verdict, Boxes]]:
     for number, boxes in labels.items():
         verdict = verdicts[number]
         verdict.file, verdict.digest = images[number].name, images[number].digest
-        boxes, curated = order.curation.for_replay(verdict.digest, boxes, order.owner.file.classes, prompted)
+        boxes, curated = order.curated(images[number], boxes)
         labels[number], verdict.reason = boxes, curated or igr_rejection(boxes, prompted, settings.tau)
         verdict.score = min(boxes["score"][boxes["label"] == prompted].tolist(), default=None)
     if order.rival:

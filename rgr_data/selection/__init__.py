@@ -1,1 +1,1 @@
-"""Eq. 1-5 of the paper, as pure functions from boxes to verdicts."""
+"""Eq. 1-5 of the paper and what rgr+ adds to them, as pure functions from boxes to verdicts."""

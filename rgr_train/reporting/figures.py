@@ -41,9 +41,9 @@ def _progress(comparison: Comparison) -> Figure:
 
 
 def _classes(comparison: Comparison) -> Figure:
-    """As fig. 5: IGR against IGR with SCS, or all methods where one of the two is missing."""
-    replaying = [row for row in comparison.rows if row.first.method in ("igr", "rgr")]
-    rows: list[Row] = replaying if len({row.first.method for row in replaying}) == 2 else comparison.rows
+    """As fig. 5: the methods with replay, or all methods if there are not two of those."""
+    replaying = [row for row in comparison.rows if row.first.method in ("igr", "rgr", "rgr+")]
+    rows: list[Row] = replaying if len({row.first.method for row in replaying}) > 1 else comparison.rows
     metric, names = main_metric(comparison), comparison.classes
     figure = _figure(len(rows), max(WIDTH, len(names) / 5))
     axes, width = figure.subplots(), 0.8 / len(rows)

@@ -201,6 +201,7 @@ def _funnel(comparison: Comparison) -> Table:
     ]
     headers = ["method", "class", "seed", "task", "generated", "passed", "hard", "used", "quota", "rejected"]
     note = "Images generated, or taken from a folder; passed by IGR; found hard by SCS; and trained on."
+    note += " Ranking can use more than passed."
     return Table("replay", "Replay per class", note, headers, rows)
 
 

@@ -15,11 +15,11 @@ def fetch(settings: RunSettings) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for _, own in variants(settings):
         generator = own.generator
-        draws = set(own.methods) & set(REPLAYING) and not generator.folder
+        draws = set(own.chosen_methods) & set(REPLAYING) and not generator.folder
         tuned_on = own.lora.data if draws and not generator.lora else None
         for dataset in filter(None, (own.data, own.test_data, tuned_on)):
             found[str(dataset)] = fetch_dataset(dataset, own.data_root)
-        if (not own.old or "joint" in own.methods) and (weights := backbone_weights(own)):
+        if (not own.old or "joint" in own.chosen_methods) and (weights := backbone_weights(own)):
             found[f"{own.detector.backbone} weights"] = weights
         if draws:
             found |= fetch_generator(generator, Workdir(own.workdir))

@@ -19,7 +19,7 @@ from rgr_data import (
 )
 from rgr_train.sequence.curriculum import same_classes
 from rgr_train.sequence.protocols import listed_tasks
-from rgr_train.settings import RunSettings
+from rgr_train.settings import PLUS, RunSettings
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +58,12 @@ def _open_choices(record: ScsRecord, settings: RunSettings) -> dict[str, object]
     source = "generator.folder" if record.choices["generator.folder"] else "generator.model"
     named = next((key for key in ("generator.folder", "generator.model") if own.get(key)), None)
     other_source = named and (named, own[named]) != (source, record.choices[source])
+    # A switch that was merely left off stays open, for rgr+ to turn on.
+    left_off = {key for key in PLUS if not record.choices.get(key)}
     return {
         key: value
         for key, value in record.choices.items()
-        if key not in own and not (other_source and key.startswith("generator."))
+        if key not in own.keys() | left_off and not (other_source and key.startswith("generator."))
     }
 
 

@@ -1,13 +1,15 @@
-"""The five methods, as steps. A step that several methods need is one node.
+"""The methods, as steps. A step that several methods need is one node.
 
 finetune   train on the task's real labels
 pseudo     ... with the old detector's boxes added
 igr        ... and replay of the old classes
 rgr        ... and replay of the new ones, both chosen by SCS with a stage detector
+rgr+       ... and the four switches of `PLUS`
 joint      train once on the labels of all tasks
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from rgr_data import (
     IGR_SETTINGS,
     Cost,
     Dataset,
+    DetectorFile,
     InputError,
     Labeller,
     Names,
@@ -25,6 +28,7 @@ from rgr_data import (
     export_step,
     open_detector,
     pseudo_label_step,
+    read_curation,
     read_dataset,
     seconds_per_image,
     write_json,
@@ -32,13 +36,14 @@ from rgr_data import (
 from rgr_train.deploying.drift import drift_step
 from rgr_train.metrics.summary import measure
 from rgr_train.sequence.curriculum import Curriculum
-from rgr_train.sequence.graph import Node
+from rgr_train.sequence.graph import Node, path_of
 from rgr_train.sequence.replay import Replayer
 from rgr_train.settings import Method, RunSettings
 from rgr_train.training.job import MODEL_FILE, RECIPE, Job, training_cost
 
 METRICS_FILE = "metrics.json"
-REPLAYING = ("igr", "rgr")
+STAGED = ("rgr", "rgr+")
+REPLAYING = ("igr", *STAGED)
 
 TRAINING_READS = ("preset", "detector", "seed", "precision", *(f"training.{key}" for key in RECIPE))
 IGR_READS = ("generator", "lora", "waive", "seed", *(f"replay.{key}" for key in IGR_SETTINGS))
@@ -58,6 +63,7 @@ class Methods:
         self._nodes: dict[str, Node] = {}
         self._read: Callable[[Path], Dataset] = cache(lambda export: read_dataset(export, workdir=workdir))
         self._training_data = cache(curriculum.training_data)
+        self._settings_of = cache(settings.of_method)
 
     def detector(self, method: Method, task: int) -> Node | Path:
         """The detector that `method` has after `task`."""
@@ -65,30 +71,30 @@ class Methods:
             return self._joint()
         if task == 0:
             given = self.curriculum.old
-            return given.path if given else self._alone("Train the base detector", 0, None)
-        old = self.detector(method, task - 1)
+            return given.path if given else self._alone("Train the base detector", 0, self._real(0))
+        old, settings = self.detector(method, task - 1), self._settings_of(method)
         exports = [self._real(task) if method == "finetune" else self._pseudo(method, task, old)]
         images = len(self._training_data(task))
         if self.replayer and (replay := self.replay(method, task)):
             exports.append(replay)
-            images += sum(self.replayer.quotas(task, method == "rgr").values())
-
-        return self._training(
-            f"Train {method} on task {task + 1}", self.curriculum.history(task), old, exports, images
-        )
+            images += sum(self.replayer.quotas(task, method in STAGED).values())
+        stage = self._to_blend(method, task, old) if method in STAGED and settings.blend else None
+        title, tasks = f"Train {method} on task {task + 1}", self.curriculum.history(task)
+        return self._training(title, tasks, exports, images, settings, old, stage)
 
     def replay(self, method: Method, task: int) -> Node | None:
-        if method not in REPLAYING or task == 0 or not (replayer := self.replayer):
+        if method not in REPLAYING or task == 0 or not self.replayer:
             return None
+        replayer, staged = replace(self.replayer, settings=self._settings_of(method)), method in STAGED
         old = self.detector(method, task - 1)
-        detectors = (old, self._stage(task, old)) if method == "rgr" else (old,)
-        tries = sum(replayer.tries(task, method == "rgr").values())
+        detectors = (old, self._stage(method, task, old)) if staged else (old,)
+        tries = sum(replayer.tries(task, staged).values())
         return self._node(
             f"Select {method}'s replay for task {task + 1}",
             lambda *paths: replayer.step(task, *paths[-len(detectors) :]),
             (replayer.tuning, *detectors) if replayer.tuning else detectors,
             lambda: self._detection_cost(tries * len(detectors)),
-            reads=(*IGR_READS, "replay", "stage") if method == "rgr" else IGR_READS,
+            reads=(*IGR_READS, "replay", "stage", "blend") if staged else IGR_READS,
         )
 
     def evaluation(self, method: Method, task: int) -> Node | None:
@@ -138,23 +144,39 @@ class Methods:
 
     def _pseudo(self, method: Method, task: int, old: Node | Path) -> Node:
         def make(export: Path, old: Path) -> Step:
-            return pseudo_label_step(
-                self._read(export), open_detector(old, self.workdir), self.settings, self.workdir
-            )
+            detector = open_detector(old, self.workdir)
+            return pseudo_label_step(self._read(export), detector, self._settings_of(method), self.workdir)
 
-        # All methods start the second task from the same detector.
-        title = f"Pseudo-label task {task + 1}" + (f" for {method}" if task > 1 else "")
+        # All methods start the second task from the same detector, and all but one label it alike.
+        title = f"Pseudo-label task {task + 1}" + (f" for {method}" if task > 1 or method == "rgr+" else "")
         images = len(self._training_data(task))
         return self._node(
             title, make, (self._real(task), old), lambda: self._detection_cost(images), reads=("pseudo",)
         )
 
-    def _stage(self, task: int, old: Node | Path) -> Node | Path:
-        curriculum, title = self.curriculum, f"Train the stage detector of task {task + 1}"
-        if curriculum.stage and task == 1:
-            return curriculum.stage.path
+    def _stage(self, method: Method, task: int, old: Node | Path) -> Node | Path:
+        if self.curriculum.stage and task == 1:
+            return self.curriculum.stage.path
+        if self._settings_of(method).blend:
+            return self._to_blend(method, task, old)
+        title = f"Train the stage detector of task {task + 1}"
         # The user's own detector may have a backbone for which we know no weights, so start from it.
-        return self._alone(title, task, old if curriculum.old else None)
+        if not self.curriculum.old:
+            return self._alone(title, task, self._real(task))
+        return self._alone(title + (f" for {method}" if task > 1 else ""), task, self._real(task), old)
+
+    def _to_blend(self, method: Method, task: int, old: Node | Path) -> Node:
+        """Weights can be averaged only if one set was trained from the other.
+
+        What this stage detector learns reaches the final one, so it must not see rejected images.
+        """
+
+        def curated() -> Step:
+            data = read_curation(self.workdir).applied_to(self._training_data(task))
+            return export_step(data, self.workdir)
+
+        export = self._node(f"Export task {task + 1} as curated", curated)
+        return self._alone(f"Train {method}'s stage detector of task {task + 1}", task, export, old)
 
     def _joint(self) -> Node:
         curriculum = self.curriculum
@@ -165,38 +187,37 @@ class Methods:
             )
         export = self._node("Export all tasks", lambda: export_step(data, self.workdir))
         # As one task, so that all protocols over these classes share the detector.
-        return self._training("Train joint", (data.classes,), None, [export], len(data))
+        return self._training("Train joint", (data.classes,), [export], len(data), self.settings)
 
-    def _alone(self, title: str, task: int, start: Node | Path | None) -> Node:
+    def _alone(self, title: str, task: int, export: Node, start: Node | Path | None = None) -> Node:
         """A detector of one task's classes."""
         tasks, images = (self.curriculum.tasks[task],), len(self._training_data(task))
-        return self._training(title, tasks, start, [self._real(task)], images)
+        return self._training(title, tasks, [export], images, self.settings, start)
 
     def _training(
         self,
         title: str,
         tasks: tuple[Names, ...],
-        start: Node | Path | None,
         exports: list[Node],
         images: int,
+        settings: RunSettings,
+        start: Node | Path | None = None,
+        stage: Node | None = None,
     ) -> Node:
-        def make(*paths: Path) -> Step:
-            detector = open_detector(paths[0], self.workdir) if start else None
-            data = concatenate([self._read(export) for export in paths[-len(exports) :]])
-            return Job(data, tasks, detector, self.settings, self.workdir, title).step()
+        def opened(detector: Node | Path | None) -> DetectorFile | None:
+            return open_detector(path_of(detector), self.workdir) if detector else None
+
+        def make(*_: Path) -> Step:
+            data = concatenate([self._read(path_of(export)) for export in exports])
+            return Job(data, tasks, opened(start), settings, self.workdir, title, opened(stage)).step()
 
         def cost() -> Cost:
             return training_cost(images, self.settings.detector, self.settings, self.workdir)
 
-        reads = (
-            (*TRAINING_READS, "training.later_rate")
-            if start
-            else (*TRAINING_READS, "training.rate", "training.weights")
-        )
-        with_replay = ("loss",) if exports[1:] else ()
-        return self._node(
-            title, make, (start, *exports) if start else tuple(exports), cost, MODEL_FILE, reads + with_replay
-        )
+        origin = ("training.later_rate",) if start else ("training.rate", "training.weights")
+        with_replay = ("loss", "training.mosaics") if exports[1:] else ()
+        inputs = (*filter(None, (start, stage)), *exports)
+        return self._node(title, make, inputs, cost, MODEL_FILE, (*TRAINING_READS, *origin, *with_replay))
 
     def _detection_cost(self, images: int) -> Cost:
         return Cost(images * seconds_per_image(self.settings.detector, self.settings.precision, self.workdir))

@@ -25,7 +25,7 @@ from rgr_train.reporting.command import PAGE_FILE
 from rgr_train.reporting.record import RECORD_FILE, Record, Setup, Stage, Timing, versions
 from rgr_train.sequence.graph import Node, in_order, path_of, settings_read
 from rgr_train.sequence.methods import METRICS_FILE, Methods
-from rgr_train.settings import Method
+from rgr_train.settings import PLUS, Method
 from rgr_train.training.job import MODEL_FILE
 
 
@@ -73,12 +73,13 @@ class Outcome:
         figures = [node for nodes in (*self._parts.values(), [self._drift]) for node in nodes if node]
         self.node = Node(f"Save {method}", self._step, (*figures, methods.detector(method, methods.last)))
         self._needed = in_order([self.node])[:-1]
-        self._read = _decisive(settings_read(self._needed, methods.settings), methods)
+        self._settings = methods.settings.of_method(method)
+        self._read = _beyond(method, _decisive(settings_read(self._needed, self._settings), methods))
 
     def result(self, point: dict[str, Any], report: Path) -> MethodResult:
         folder = self.node.step.folder
         metrics, sheet = _read_metrics(folder / METRICS_FILE), folder / SHEET_FILE if self._drift else None
-        unread = {key for key in point if "." in key} - self._read.keys()
+        unread = {key for key in point if "." in key or key in PLUS} - self._read.keys()
         swept = {key: value for key, value in point.items() if key not in unread | {"methods"}}
         tasks, agreement = self._tasks(), self._agreement()
         return MethodResult(self._method, folder, metrics, tasks, agreement, sheet, swept, report / PAGE_FILE)
@@ -92,7 +93,7 @@ class Outcome:
             write_json(folder / METRICS_FILE, figures)
             if self._drift:
                 copy_file(path_of(self._drift) / SHEET_FILE, folder / SHEET_FILE)
-            write_json(folder / "settings.json", self._methods.settings.model_dump(mode="json"))
+            write_json(folder / "settings.json", self._settings.model_dump(mode="json"))
             write_json(folder / RECORD_FILE, self._record(tasks))
 
         # Steps are named after their inputs, so together they name the run.
@@ -162,6 +163,13 @@ def _decisive(read: dict[str, Any], methods: Methods) -> dict[str, Any]:
     # The run's own LoRA follows from its other settings, the seed among them.
     idle = ("generator.batch_size", "lora.save_seconds", "generator.lora" if tunes else "lora.")
     return {key: value for key, value in read.items() if not key.startswith(idle)}
+
+
+def _beyond(method: Method, read: dict[str, Any]) -> dict[str, Any]:
+    """Without the switches that the method's name already tells, and what only those that are off read."""
+    told = {switch for switch in PLUS if read.get(switch) == (method == "rgr+")}
+    idle = {key for switch, keys in PLUS.items() if not read.get(switch) for key in keys}
+    return {key: value for key, value in read.items() if key not in told | idle}
 
 
 def _read_metrics(file: Path) -> Metrics:

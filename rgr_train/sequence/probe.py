@@ -39,12 +39,14 @@ def _advice(failed: list[ClassSummary], replayer: Replayer, export: Path) -> str
         else "Describe each in generator.names or generator.prompts, teach the generator with "
         "`rgr-data finetune` and --lora, give pictures with --from-folder"
     )
-    unsure = any(row.rejections.get(Rejection.UNSURE) for row in failed)
-    floor = replayer.settings.replay.score_floor
-    lower = f" Where an image has many objects, one is often under τ: try --set replay.tau={floor:g}."
+    replay, ranking = replayer.settings.replay, ""
+    if replay.ranked:
+        ranking = f" Ranking needs half of a class's images above replay.rank_floor, {replay.rank_floor:g}."
+    elif any(row.rejections.get(Rejection.UNSURE) for row in failed):
+        ranking = " Where the detector is only unsure, --method rgr+ takes each class's best images."
     waiver = shlex.quote(",".join([*replayer.curriculum.waived, *(row.name for row in failed)]))
     return (
         f"These classes have no usable replay, and would be forgotten: {causes}. {remedy}, or accept the "
-        f"loss with --waive {waiver}.{lower if unsure else ''} To see what was tried: "
+        f"loss with --waive {waiver}.{ranking} To see what was tried: "
         f"rgr-data view {shlex.quote(str(export))}"
     )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ ASPECT_LIMITS = (1 / 1.4, 1, 1.4)
 class Pick(NamedTuple):
     image: int
     flip: bool
+    epoch: int = 0
 
 
 def steps_per_epoch(images: int, batch_size: int) -> int:
@@ -32,4 +34,4 @@ def epoch_batches(data: Dataset, batch_size: int, seed: int, epoch: int) -> Iter
     shapes = np.digitize([image.width / image.height for image in data.images], ASPECT_LIMITS)
     order = order[np.argsort(shapes[order], kind="stable")]
     for batch in random.permutation(order.reshape(steps, batch_size)):
-        yield list(map(Pick, batch.tolist(), (random.random(batch_size) < 0.5).tolist()))
+        yield list(map(Pick, batch.tolist(), (random.random(batch_size) < 0.5).tolist(), repeat(epoch)))

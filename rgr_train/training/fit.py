@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from rgr_data import (
     Dataset,
     InputError,
@@ -87,14 +85,13 @@ def fit(
     copy_file(trained, out)
     if former and former != trained:
         log.info("The detector that was at %s is still at %s.", out, former)
-    synthetic = sum(image.origin is not None for image in data.images)
+    synthetic = int(data.is_synthetic().sum())
     return FitResult(out, tasks, len(data) - synthetic, synthetic)
 
 
 def _only_task(data: Dataset, classes: Names) -> Dataset:
-    synthetic = np.array([image.origin is not None for image in data.images])
     of_task = data.is_of(classes)
-    wanted = synthetic | data.with_boxes(data.boxes[of_task]).has_boxes()
+    wanted = data.is_synthetic() | data.with_boxes(data.boxes[of_task]).has_boxes()
     return data.with_boxes(data.boxes[of_task | ~is_ground_truth(data.boxes)]).subset(wanted)
 
 

@@ -27,9 +27,36 @@ def with_tasks(checkpoint: Checkpoint, tasks: tuple[Names, ...], seed: int) -> C
     for layer, std in NEW_ROW_STD.items():
         names = f"{PREDICTOR}.{layer}.weight", f"{PREDICTOR}.{layer}.bias"
         weight, bias = (state[name].unflatten(0, (checkpoint.label_count, -1))[rows] for name in names)
-        # All rows of a class-agnostic regressor are the same, so a new class has the right one already.
-        if not (layer == "bbox_pred" and checkpoint.architecture.class_agnostic):
+        if not _is_shared(layer, checkpoint):
             weight[new] = std * torch.randn(weight[new].shape, generator=generator)
             bias[new] = 0
         state.update(zip(names, (weight.flatten(0, 1), bias.flatten()), strict=True))
     return replace(checkpoint, tasks=tasks, state=state, unused=unused)
+
+
+def blended(grown: Checkpoint, stage: Checkpoint) -> Checkpoint:
+    """Halfway between a detector and `stage`, which was trained from it on the new classes alone.
+
+    So the stage detector's training is not thrown away. A class's own rows are not averaged: they come
+    whole from the detector that knows the class.
+    """
+    new = [grown.labels[at] for at in class_positions(stage.classes, grown.classes)]
+    heads = {f"{PREDICTOR}.{layer}.{kind}": layer for layer in NEW_ROW_STD for kind in ("weight", "bias")}
+    state = {}
+    for name, value in grown.state.items():
+        if name not in heads:
+            state[name] = value.lerp(stage.state[name], 0.5)
+            continue
+        rows = value.unflatten(0, (grown.label_count, -1)).clone()
+        learned = stage.state[name].unflatten(0, (stage.label_count, -1))
+        if _is_shared(heads[name], grown):
+            rows.lerp_(learned[-1], 0.5)
+        else:
+            rows[0], rows[new] = rows[0].lerp(learned[0], 0.5), learned[list(stage.labels)]
+        state[name] = rows.flatten(0, 1)
+    return replace(grown, state=state, trained_on=grown.trained_on | stage.trained_on)
+
+
+def _is_shared(layer: str, checkpoint: Checkpoint) -> bool:
+    """All rows of a class-agnostic regressor are the same, so a new class has the right one already."""
+    return layer == "bbox_pred" and checkpoint.architecture.class_agnostic

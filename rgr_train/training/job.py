@@ -1,5 +1,6 @@
 """One training as a step in the work folder."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from rgr_data import (
     Names,
     Step,
     Workdir,
+    is_ignored,
     is_main_process,
     marks,
     on_every_process,
@@ -20,6 +22,7 @@ from rgr_data import (
     slug,
 )
 from rgr_train.settings import TrainingSettings, TrainSettings
+from rgr_train.training.batches import Pick
 from rgr_train.training.weights import backbone_weights
 
 if TYPE_CHECKING:
@@ -29,11 +32,12 @@ MODEL_FILE = "model.pth"
 RESUME_FILE = "resume.pth"
 CHECKPOINT_BYTES = {"resnet18": 65e6, "resnet34": 105e6, "resnet50": 170e6, "mobilenet_v3_large": 80e6}
 LARGE_CHECKPOINT_BYTES = 300e6
-# What every training depends on. Weights and rates count only where they are used.
+# What every training depends on. Weights, rates and mosaics count only where they are used.
 RECIPE = set(TrainingSettings.model_fields) - {
     "weights",
     "rate",
     "later_rate",
+    "mosaics",
     "images_at_once",
     "save_seconds",
 }
@@ -50,6 +54,8 @@ class Job:
     workdir: Workdir
     title: str = "fit"
     """Names its curves in TensorBoard."""
+    stage: DetectorFile | None = None
+    """`start` after training on the last task alone. With it, training starts halfway between the two."""
 
     def step(self) -> Step:
         """Its key has only what this training reads, so that methods and sweeps can share it."""
@@ -60,10 +66,14 @@ class Job:
         )
         recipe = settings.training.model_dump(include=RECIPE)
         data = self.data.with_classes(sum(self.tasks, ()))
-        loss = settings.loss if any(image.origin for image in data.images) else None
+        loss = settings.loss if data.is_synthetic().any() else None
         inputs = data.key, self.tasks, origin, recipe, self._rate, loss, settings.seed, settings.precision
-        folder = self.workdir.place("detectors", "detector", inputs)
-        curves = self.workdir.root / "curves" / f"{slug(self.title)}-{folder.name[-16:]}"
+        options = ["mosaics"] if _in_mosaics(data, settings) else []
+        options += [self.stage.digest] if self.stage else []
+        folder = self.workdir.place("detectors", "detector", (*inputs, *options))
+        curves = (
+            self.workdir.root / "curves" / f"{slug(self.title.replace('+', ' plus '))}-{folder.name[-16:]}"
+        )
 
         def build(scratch: Path) -> None:
             if not (scratch / MODEL_FILE).exists():
@@ -78,27 +88,40 @@ class Job:
 
     def _initial(self, weights: Path | None) -> "Checkpoint":
         from rgr_data import Checkpoint, pretrained_checkpoint, random_checkpoint
-        from rgr_train.training.growth import with_tasks
+        from rgr_train.training.growth import blended, with_tasks
 
         architecture, classes, seed = self.settings.detector, sum(self.tasks, ()), self.settings.seed
         if self.start:
-            return with_tasks(Checkpoint.load(self.start.path), self.tasks, seed)
+            grown = with_tasks(Checkpoint.load(self.start.path), self.tasks, seed)
+            return blended(grown, Checkpoint.load(self.stage.path)) if self.stage else grown
         if weights:
             return pretrained_checkpoint(architecture, classes, seed, weights)
         return random_checkpoint(architecture, classes, seed)
 
     def _train(self, weights: Path | None, folder: Path, curves: Path) -> None:
         from rgr_data import Detector
+        from rgr_train.training.examples import Example, MosaicEpoch, load_example
         from rgr_train.training.loop import Trainer
 
         initial = self._initial(weights)
         detector = Detector(initial, self.settings.precision)
-        Trainer(detector, self.settings).train(self.data, self._rate, folder / RESUME_FILE, curves)
+        data = self.data
+        load: Callable[[Pick], Example] = partial(load_example, data)
+        if _in_mosaics(data, self.settings):
+            epoch = MosaicEpoch(data, initial.architecture, self.settings.seed)
+            data, load = epoch.slots, epoch.load
+        Trainer(detector, self.settings).train(data, load, self._rate, folder / RESUME_FILE, curves)
         if is_main_process():
             seen = initial.trained_on | marks(self.data.images)
             replace(initial, tasks=self.tasks, state=detector.stock_state(), trained_on=seen).save(
                 folder / MODEL_FILE
             )
+
+
+def _in_mosaics(data: Dataset, settings: TrainSettings) -> bool:
+    """A tile is drawn around a box, so there must be one."""
+    subjects = data.is_synthetic()[data.boxes["image"]] & ~is_ignored(data.boxes)
+    return settings.training.mosaics and bool(subjects.any())
 
 
 def training_cost(images: int, architecture: Architecture, settings: TrainSettings, workdir: Workdir) -> Cost:

@@ -2,15 +2,15 @@
 
 import logging
 import math
-from functools import partial
+from collections.abc import Callable
 from itertools import chain, islice
 from pathlib import Path
 
 from rgr_data import Dataset, Detector, DivergedError, Saves, derive_seed, prefetched, processes, track
 from rgr_train.settings import TrainSettings
-from rgr_train.training.batches import epoch_batches, steps_per_epoch
+from rgr_train.training.batches import Pick, epoch_batches, steps_per_epoch
 from rgr_train.training.curves import Curves
-from rgr_train.training.examples import Example, load_example
+from rgr_train.training.examples import Example
 from rgr_train.training.gradients import Gradients, Tally
 from rgr_train.training.optimizer import Descent, rate_factor
 
@@ -27,8 +27,10 @@ class Trainer:
         self.descent = Descent(detector, settings.training)
         self._gradients = Gradients(detector, self.descent, settings)
 
-    def train(self, data: Dataset, rate: float, saved: Path, curves: Path) -> None:
-        """An interrupted training resumes from the file `saved`."""
+    def train(
+        self, data: Dataset, load: Callable[[Pick], Example], rate: float, saved: Path, curves: Path
+    ) -> None:
+        """An epoch has one example for each image of `data`. It resumes from the file `saved`."""
         recipe, seed, descent = self.settings.training, self.settings.seed, self.descent
         rank, ranks = processes().process_index, processes().num_processes
         if recipe.batch_size < ranks:
@@ -45,7 +47,7 @@ class Trainer:
         )
         shares = (batch[rank::ranks] for batch in islice(batches, first, None))
         with saves, Curves(curves, first, steps) as plot, track("Training", steps - first) as advance:
-            for step, examples in enumerate(prefetched(partial(load_example, data), shares), first):
+            for step, examples in enumerate(prefetched(load, shares), first):
                 descent.set_rate(current := rate * rate_factor(step, steps, recipe))
                 # Seeding each step makes its samples the same after a resume, with no state to save.
                 tally = self.step(examples, derive_seed(seed, step, rank), saves.signalled)

@@ -30,7 +30,7 @@ def test_every_method_ends_with_its_own_detector_and_figures(three_tasks):
                 if result.method != "pseudo"
             }
         )
-        == 4
+        == 5
     )
     for result in results.values():
         tasks = (OLD + NEW,) if result.method == "joint" else (OLD, ("square",), ("star",))
@@ -52,15 +52,16 @@ def test_igr_replays_old_classes_and_rgr_new_ones_too(three_tasks):
     _, results = three_tasks
     quotas = {method: {row.name: row.quota for row in results[method].tasks[-1].replay} for method in METHODS}
     old = {"circle": 3, "triangle": 3, "square": 3}
-    assert quotas == {"finetune": {}, "pseudo": {}, "igr": old, "rgr": old | {"star": 2}, "joint": {}}
+    both = old | {"star": 2}
+    assert quotas == {"finetune": {}, "pseudo": {}, "igr": old, "rgr": both, "rgr+": both, "joint": {}}
 
 
 def test_methods_share_their_common_steps(three_tasks):
     own, _ = three_tasks
     titles = [step.title for step in plan(revised(own, {"workdir": "empty"}))]
     assert len(titles) == len(set(titles))
-    # The base detector, two stage detectors, joint, and two tasks for each of four methods.
-    assert sum(title.startswith("Train") for title in titles) == 12
+    # The base detector, joint, two stage detectors each for rgr and rgr+, and two tasks for five methods.
+    assert sum(title.startswith("Train") for title in titles) == 16
     assert titles.count("Pseudo-label task 2") == 1
 
 
