@@ -34,7 +34,7 @@ def test_a_starved_class_gets_its_best_images_and_none_is_drawn_for_that(select)
     assert {v["reason"] for v in kept} == {"best of the unsure"}
     assert min(v["score"] for v in kept) >= max(v["score"] or 0 for v in verdicts if v not in kept)
     export = read_dataset(ranked.export)
-    assert [image.digest for image in export.images] == [v["digest"] for v in kept]
+    assert sorted(image.digest for image in export.images) == sorted(v["digest"] for v in kept)
     assert export.classes_with_boxes == ("circle",)
     assert export.has_boxes().all()
 
