@@ -110,6 +110,7 @@ def fit(
     classes: options.Task = None,
     keep_old_labels: options.KeepOldLabels = False,
     mosaics: Annotated[bool | None, setting("training.mosaics", "--mosaics/--whole", "")] = None,
+    blend: Annotated[bool | None, setting("blend", "--blend/--no-blend", "")] = None,
     preset: options.Preset = None,
     weights: options.Weights = None,
     epochs: options.Epochs = None,
@@ -121,8 +122,9 @@ def fit(
 ) -> None:
     """Train one detector. After an interruption, the same command resumes."""
     flags = {"preset": preset, "training.weights": weights, "training.epochs": epochs, "seed": seed}
+    switches = {"training.mosaics": mosaics, "blend": blend}
     settings = settings_from(
-        {**flags, "training.mosaics": mosaics, "old_classes": old_classes, "workdir": workdir}, assignments
+        {**flags, **switches, "old_classes": old_classes, "workdir": workdir}, assignments
     )
     result = rgr_train.fit(exports, out, settings, old=old, classes=classes, keep_old_labels=keep_old_labels)
     render.show(result, as_json, render.fit)

@@ -33,6 +33,8 @@ from rgr_train.deploying.settings import DriftSettings
 from rgr_train.presets import COCO_SIZES, PRESETS
 
 Method = Literal["finetune", "pseudo", "igr", "rgr", "rgr+", "joint"]
+STAGED = ("rgr", "rgr+")
+REPLAYING = ("igr", *STAGED)
 # rgr+ is rgr with these switches on. Each has the settings that only it reads.
 PLUS = {
     "training.mosaics": (),
@@ -97,6 +99,8 @@ class TrainSettings(DataSettings):
 
     preset: Literal["paper", "light"] = "paper"
     """The values that [detector] and [training] start from. light is for a CPU."""
+    blend: bool = False
+    """Train the old detector on the new classes alone, then start halfway between the two. On in rgr+."""
     detector: Architecture = Architecture()
     training: TrainingSettings = TrainingSettings()
     loss: LossWeights = LossWeights()
@@ -141,9 +145,7 @@ class RunSettings(TrainSettings):
     old: FilePath | None = None
     """The detector to teach. Unset: one is trained on the first task."""
     stage: FilePath | None = None
-    """A detector of the next task's classes alone. Unset: one is trained."""
-    blend: bool = False
-    """Start halfway to a stage detector that is trained from the old one, even given `stage`. On in rgr+."""
+    """A detector of the next task's classes alone, for SCS; `blend` trains its own. Unset: one is trained."""
     waive: ClassSpec | None = None
     """Old classes that get no replay, because the generator cannot draw them. Expect them to be forgotten."""
     old_labels_complete: bool = False
@@ -154,14 +156,17 @@ class RunSettings(TrainSettings):
     """Lists of values by setting, as in sweep.seed = [0, 1, 2]. Every combination is run."""
     drift: DriftSettings = DriftSettings()
 
-    @property
-    def chosen_methods(self) -> tuple[Method, ...]:
-        return tuple(dict.fromkeys(self.methods or (("rgr+",) if self.old else ("rgr",))))
+    def chosen_methods(self, after_scs: bool = False) -> tuple[Method, ...]:
+        """By default a run trains on the `scs` export that the user has seen; rgr+ would rank it anew."""
+        plus = self.old and (self.replay.ranked or not after_scs)
+        return tuple(dict.fromkeys(self.methods or ("rgr+" if plus else "rgr",)))
 
     def of_method(self, method: Method) -> Self:
         """rgr+ turns on each of its switches that the settings do not turn off."""
+        if method != "rgr+":
+            return self
         unset = PLUS.keys() - flattened(self.model_dump(exclude_unset=True)).keys()
-        return revised(self, dict.fromkeys(unset, True)) if method == "rgr+" else self
+        return revised(self, dict.fromkeys(unset, True))
 
     @field_validator("sweep")
     @classmethod

@@ -83,7 +83,7 @@ def init(
         classes=ADOPT * bool(old_classes) + OLD
         if old
         else TASKS.format("".join(f"    {_toml(task)},\n" for task in tasks)),
-        methods=_toml(settings.chosen_methods),
+        methods=_toml(settings.chosen_methods()),
         preset=_toml(settings.preset),
         model=_toml(settings.generator.model),
         tau=settings.replay.tau,

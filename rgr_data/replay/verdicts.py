@@ -90,8 +90,7 @@ def select(order: Order, advance: Advance) -> Selection:
     quota = Quota(order.quota, order.settings.hard_share if order.rival else 0, order.settings.min_hard_rate)
     verdicts: list[Verdict] = []
     passed: dict[int, tuple[Entry, Boxes]] = {}
-    unsure: list[Entry] = []
-    seen: set[str] = set()
+    first: dict[str, Entry] = {}
     taken = 0
     while quota.open_places and taken < limit:
         # Whole batches that are sure to be needed, or else one: no more than a batch is ever drawn in vain.
@@ -102,11 +101,8 @@ def select(order: Order, advance: Advance) -> Selection:
             # The rest of the batch is dropped, so that verdicts do not depend on the batch size.
             if not quota.open_places:
                 break
-            if not verdict.reason and entry.digest in seen:
+            if first.setdefault(entry.digest, entry) is not entry and not verdict.reason:
                 verdict.reason, verdict.hard = DUPLICATE, False
-            if isinstance(verdict.reason, Rejection) and entry.digest not in seen:
-                unsure.append(entry)
-            seen.add(entry.digest)
             verdicts.append(verdict)
             quota.offer(not verdict.reason, verdict.hard)
             if not verdict.reason:
@@ -114,6 +110,7 @@ def select(order: Order, advance: Advance) -> Selection:
     advance(limit - taken)
     chosen = quota.chosen()
     if order.settings.ranked and (places := order.quota - len(chosen)):
+        unsure = [entry for entry in first.values() if isinstance(verdicts[entry.number].reason, Rejection)]
         for entry, labels in _best(unsure, len(passed), order)[:places]:
             verdicts[entry.number].reason, verdicts[entry.number].score = RANKED, labels["score"][0].item()
             passed[entry.number] = entry, labels

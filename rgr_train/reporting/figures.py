@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from rgr_train.reporting import measures
 from rgr_train.reporting.comparison import Comparison, Row, Spread
 from rgr_train.reporting.tables import NAMES, main_metric
+from rgr_train.settings import REPLAYING
 
 # Text stays text: the browser draws it, in any script, and a $ starts no formula.
 STYLE = {"svg.fonttype": "none", "text.parse_math": False, "text.usetex": False, "svg.hashsalt": "rgr"}
@@ -42,7 +43,7 @@ def _progress(comparison: Comparison) -> Figure:
 
 def _classes(comparison: Comparison) -> Figure:
     """As fig. 5: the methods with replay, or all methods if there are not two of those."""
-    replaying = [row for row in comparison.rows if row.first.method in ("igr", "rgr", "rgr+")]
+    replaying = [row for row in comparison.rows if row.first.method in REPLAYING]
     rows: list[Row] = replaying if len({row.first.method for row in replaying}) > 1 else comparison.rows
     metric, names = main_metric(comparison), comparison.classes
     figure = _figure(len(rows), max(WIDTH, len(names) / 5))

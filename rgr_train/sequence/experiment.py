@@ -8,12 +8,12 @@ from rgr_train.sequence.curriculum import build_curriculum
 from rgr_train.sequence.graph import Node, in_order
 from rgr_train.sequence.inheritance import differences, inherit
 from rgr_train.sequence.leaks import without_leaks
-from rgr_train.sequence.methods import REPLAYING, STAGED, Methods
+from rgr_train.sequence.methods import Methods
 from rgr_train.sequence.outcome import Outcome
 from rgr_train.sequence.probe import probe
 from rgr_train.sequence.replay import Replayer
 from rgr_train.sequence.splits import benchmark_of
-from rgr_train.settings import Method, RunSettings, suited_to
+from rgr_train.settings import REPLAYING, STAGED, RunSettings, suited_to
 from rgr_train.training.weights import backbone_weights
 
 log = logging.getLogger(__name__)
@@ -31,9 +31,7 @@ class Experiment:
     ) -> None:
         train, test = splits
         settings, record = inherit(suited_to(settings, train.classes), train, workdir)
-        # rgr+ would select anew, and by default a run trains on the export that the user has looked at.
-        as_exported = record and not (settings.methods or settings.replay.ranked)
-        names: tuple[Method, ...] = ("rgr",) if as_exported else settings.chosen_methods
+        names = settings.chosen_methods(after_scs=bool(record))
         curriculum = build_curriculum(settings, train, test, workdir)
         if curriculum.old:
             settings = settings.model_copy(update={"detector": curriculum.old.architecture})
@@ -50,15 +48,16 @@ class Experiment:
             source = None
         curriculum = without_leaks(curriculum, source, tuning, settings)
         first = Node("Fine-tune the generator", lambda: tuning.step, cost=tuning.cost) if tuning else None
-        self.settings, self._names = settings, names
+        self.settings = settings
         self.replayer = Replayer(source, curriculum, settings, workdir, record, first) if source else None
-        self._methods = Methods(curriculum, settings, workdir, self.replayer)
+        methods = Methods(curriculum, settings, workdir, self.replayer)
         if not curriculum.old or "joint" in names:
             backbone_weights(settings)
         benchmark = benchmark_of(train, curriculum.test)
-        self.outcomes = [Outcome(self._methods, name, benchmark) for name in names]
-        # The strictest selection that the run makes.
-        strictest = settings if {"igr", "rgr"} & set(names) else settings.of_method("rgr+")
+        self.outcomes = [Outcome(methods, name, benchmark) for name in names]
+        # The probe stands for the strictest selection that the run makes.
+        replaying = [methods.settings_of(name) for name in names if name in REPLAYING]
+        strictest = min(replaying, key=lambda own: own.replay.ranked, default=settings)
         # Whoever built this replay with `scs` has seen what each class got.
         reviewed = record and not differences(strictest, record)
         probed = curriculum.old and not (settings.protocol or reviewed)
@@ -66,13 +65,7 @@ class Experiment:
         self.nodes = in_order([*probes, *(outcome.node for outcome in self.outcomes)])
 
     def tries(self) -> list[dict[str, int]]:
-        """For each replay that is yet to be selected, how many images of each class it tries at most."""
-        return [
-            self.replayer.tries(task, method in STAGED)
-            for method in self._names
-            for task in range(self._methods.last + 1)
-            if self.replayer and (node := self._methods.replay(method, task)) and not node.done
-        ]
+        return [tries for outcome in self.outcomes for tries in outcome.tries()]
 
 
 def _tuning(settings: RunSettings, workdir: Workdir) -> Tuning | None:

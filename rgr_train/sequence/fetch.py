@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from rgr_data import Workdir, fetch_dataset, fetch_generator, led
-from rgr_train.sequence.methods import REPLAYING
 from rgr_train.sequence.sweep import variants
-from rgr_train.settings import RunSettings
+from rgr_train.settings import REPLAYING, RunSettings
 from rgr_train.training.weights import backbone_weights
 
 
@@ -14,12 +13,12 @@ def fetch(settings: RunSettings) -> dict[str, Path]:
     """Download all that `run` would need a network for. Return where each thing is."""
     found: dict[str, Path] = {}
     for _, own in variants(settings):
-        generator = own.generator
-        draws = set(own.chosen_methods) & set(REPLAYING) and not generator.folder
+        generator, methods = own.generator, set(own.chosen_methods())
+        draws = methods & set(REPLAYING) and not generator.folder
         tuned_on = own.lora.data if draws and not generator.lora else None
         for dataset in filter(None, (own.data, own.test_data, tuned_on)):
             found[str(dataset)] = fetch_dataset(dataset, own.data_root)
-        if (not own.old or "joint" in own.chosen_methods) and (weights := backbone_weights(own)):
+        if (not own.old or "joint" in methods) and (weights := backbone_weights(own)):
             found[f"{own.detector.backbone} weights"] = weights
         if draws:
             found |= fetch_generator(generator, Workdir(own.workdir))

@@ -38,12 +38,10 @@ from rgr_train.metrics.summary import measure
 from rgr_train.sequence.curriculum import Curriculum
 from rgr_train.sequence.graph import Node, path_of
 from rgr_train.sequence.replay import Replayer
-from rgr_train.settings import Method, RunSettings
+from rgr_train.settings import REPLAYING, STAGED, Method, RunSettings
 from rgr_train.training.job import MODEL_FILE, RECIPE, Job, training_cost
 
 METRICS_FILE = "metrics.json"
-STAGED = ("rgr", "rgr+")
-REPLAYING = ("igr", *STAGED)
 
 TRAINING_READS = ("preset", "detector", "seed", "precision", *(f"training.{key}" for key in RECIPE))
 IGR_READS = ("generator", "lora", "waive", "seed", *(f"replay.{key}" for key in IGR_SETTINGS))
@@ -63,7 +61,7 @@ class Methods:
         self._nodes: dict[str, Node] = {}
         self._read: Callable[[Path], Dataset] = cache(lambda export: read_dataset(export, workdir=workdir))
         self._training_data = cache(curriculum.training_data)
-        self._settings_of = cache(settings.of_method)
+        self.settings_of = cache(settings.of_method)
 
     def detector(self, method: Method, task: int) -> Node | Path:
         """The detector that `method` has after `task`."""
@@ -72,7 +70,7 @@ class Methods:
         if task == 0:
             given = self.curriculum.old
             return given.path if given else self._alone("Train the base detector", 0, self._real(0))
-        old, settings = self.detector(method, task - 1), self._settings_of(method)
+        old, settings = self.detector(method, task - 1), self.settings_of(method)
         exports = [self._real(task) if method == "finetune" else self._pseudo(method, task, old)]
         images = len(self._training_data(task))
         if self.replayer and (replay := self.replay(method, task)):
@@ -85,7 +83,7 @@ class Methods:
     def replay(self, method: Method, task: int) -> Node | None:
         if method not in REPLAYING or task == 0 or not self.replayer:
             return None
-        replayer, staged = replace(self.replayer, settings=self._settings_of(method)), method in STAGED
+        replayer, staged = replace(self.replayer, settings=self.settings_of(method)), method in STAGED
         old = self.detector(method, task - 1)
         detectors = (old, self._stage(method, task, old)) if staged else (old,)
         tries = sum(replayer.tries(task, staged).values())
@@ -145,7 +143,7 @@ class Methods:
     def _pseudo(self, method: Method, task: int, old: Node | Path) -> Node:
         def make(export: Path, old: Path) -> Step:
             detector = open_detector(old, self.workdir)
-            return pseudo_label_step(self._read(export), detector, self._settings_of(method), self.workdir)
+            return pseudo_label_step(self._read(export), detector, self.settings_of(method), self.workdir)
 
         # All methods start the second task from the same detector, and all but one label it alike.
         title = f"Pseudo-label task {task + 1}" + (f" for {method}" if task > 1 or method == "rgr+" else "")
@@ -157,7 +155,7 @@ class Methods:
     def _stage(self, method: Method, task: int, old: Node | Path) -> Node | Path:
         if self.curriculum.stage and task == 1:
             return self.curriculum.stage.path
-        if self._settings_of(method).blend:
+        if self.settings_of(method).blend:
             return self._to_blend(method, task, old)
         title = f"Train the stage detector of task {task + 1}"
         # The user's own detector may have a backbone for which we know no weights, so start from it.

@@ -25,7 +25,7 @@ from rgr_train.reporting.command import PAGE_FILE
 from rgr_train.reporting.record import RECORD_FILE, Record, Setup, Stage, Timing, versions
 from rgr_train.sequence.graph import Node, in_order, path_of, settings_read
 from rgr_train.sequence.methods import METRICS_FILE, Methods
-from rgr_train.settings import PLUS, Method
+from rgr_train.settings import PLUS, STAGED, Method
 from rgr_train.training.job import MODEL_FILE
 
 
@@ -73,8 +73,17 @@ class Outcome:
         figures = [node for nodes in (*self._parts.values(), [self._drift]) for node in nodes if node]
         self.node = Node(f"Save {method}", self._step, (*figures, methods.detector(method, methods.last)))
         self._needed = in_order([self.node])[:-1]
-        self._settings = methods.settings.of_method(method)
+        self._settings = methods.settings_of(method)
         self._read = _beyond(method, _decisive(settings_read(self._needed, self._settings), methods))
+
+    def tries(self) -> list[dict[str, int]]:
+        """For each replay that is yet to be selected, how many images of each class it tries at most."""
+        replayer = self._methods.replayer
+        return [
+            replayer.tries(task, self._method in STAGED)
+            for task, (replay, _) in self._parts.items()
+            if replayer and replay and not replay.done
+        ]
 
     def result(self, point: dict[str, Any], report: Path) -> MethodResult:
         folder = self.node.step.folder

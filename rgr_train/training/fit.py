@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rgr_data import (
     Dataset,
+    DetectorFile,
     InputError,
     Names,
     Workdir,
@@ -17,6 +18,7 @@ from rgr_data import (
     is_ground_truth,
     is_ignored,
     led,
+    open_detector,
     open_old,
     parse_classes,
     read_dataset,
@@ -74,19 +76,36 @@ def fit(
         log.info("Training starts from %s, so the backbone weights that the settings name are not used.", old)
     new = classes_not_in(names, start.classes if start else ())
     tasks = (start.tasks if start else ()) + ((new,) if new else ())
-    step = Job(data, tasks, start, settings, workdir).step()
-    if step.done:
-        log.info("The work folder has this training already.")
-    else:
-        training_cost(
-            len(data), start.architecture if start else settings.detector, settings, workdir
-        ).announce()
-    trained = step.run() / MODEL_FILE
+    job = Job(data, tasks, start, settings, workdir)
+    trained = _trained(replace(job, stage=_stage(job)) if settings.blend else job)
     copy_file(trained, out)
     if former and former != trained:
         log.info("The detector that was at %s is still at %s.", out, former)
     synthetic = int(data.is_synthetic().sum())
     return FitResult(out, tasks, len(data) - synthetic, synthetic)
+
+
+def _trained(job: Job) -> Path:
+    step = job.step()
+    if step.done:
+        log.info("The work folder has this training already.")
+    else:
+        architecture = job.start.architecture if job.start else job.settings.detector
+        training_cost(len(job.data), architecture, job.settings, job.workdir).announce()
+    return step.run() / MODEL_FILE
+
+
+def _stage(job: Job) -> DetectorFile | None:
+    """The old detector after training on the real labels of the new classes alone."""
+    real = job.data.with_boxes(job.data.boxes[is_ground_truth(job.data.boxes)]).subset(
+        ~job.data.is_synthetic()
+    )
+    new = classes_not_in(real.classes_with_boxes, job.start.classes) if job.start else ()
+    if not new:
+        log.info("Nothing is blended: that takes an old detector, and real labels of a class that it lacks.")
+        return None
+    log.info("Training the stage detector to blend with, and then the final one.")
+    return open_detector(_trained(replace(job, data=real, tasks=(new,), title="fit stage")), job.workdir)
 
 
 def _only_task(data: Dataset, classes: Names) -> Dataset:

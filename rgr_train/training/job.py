@@ -120,8 +120,9 @@ class Job:
 
 def _in_mosaics(data: Dataset, settings: TrainSettings) -> bool:
     """A tile is drawn around a box, so there must be one."""
-    subjects = data.is_synthetic()[data.boxes["image"]] & ~is_ignored(data.boxes)
-    return settings.training.mosaics and bool(subjects.any())
+    if not settings.training.mosaics:
+        return False
+    return bool((data.is_synthetic()[data.boxes["image"]] & ~is_ignored(data.boxes)).any())
 
 
 def training_cost(images: int, architecture: Architecture, settings: TrainSettings, workdir: Workdir) -> Cost:

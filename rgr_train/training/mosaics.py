@@ -36,12 +36,12 @@ class Mosaics:
         labels = self._replay.boxes["label"]
         # A class gets tiles by the square root of its boxes: a rare one is neither swamped nor worn out.
         weights = np.bincount(labels)[labels] ** -0.5
-        self._chances = weights / weights.sum()
+        self._cumulative = np.cumsum(weights) / weights.sum()
 
     def compose(self, size: Size, random: np.random.Generator) -> tuple[PIL.Image.Image, Boxes]:
         picture, parts = PIL.Image.new("RGB", size), []
         for left, top, right, bottom in _layout(size, random):
-            subject = self._replay.boxes[random.choice(len(self._chances), p=self._chances)]
+            subject = self._replay.boxes[self._cumulative[:-1].searchsorted(random.random(), "right")]
             source = open_image(self._replay.images[subject["image"]].path)
             boxes = self._replay.boxes_of(subject["image"])
             tile, boxes = _tile(source, boxes, subject["xyxy"], (right - left, bottom - top), random)

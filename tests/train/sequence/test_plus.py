@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from rgr_data import Checkpoint, Workdir, marks, read_dataset, revised, scs
+from rgr_data import Checkpoint, Workdir, marks, pseudo_label, read_dataset, revised, scs
 from rgr_data.curation import VERSION, Curation, curation_file
 from rgr_data.workdir.files import write_json
-from rgr_train import plan, run
+from rgr_train import fit, plan, run
 from rgr_train.demo.shapes import write_scenes
 from rgr_train.settings import PLUS
 from tests.samples import LAX, NEW
@@ -98,3 +98,27 @@ def test_by_default_a_run_is_the_method_that_trains_on_the_export_of_scs(
     assert (result.method, result.tasks[1].replay_export) == (method, export)
     (plus,) = run(revised(own, {"methods": "rgr+"}))
     assert json.loads((plus.folder / "settings.json").read_text())["replay"]["ranked"]
+
+
+def test_the_single_commands_build_the_same_detector(on_shapes, detectors, tmp_path):
+    write_scenes(tmp_path / "new", NEW, count=16, seed=7)
+    old, stage = detectors / "old.pth", detectors / "stage.pth"
+    own = on_shapes(old=old, stage=stage, data="new", test_data=on_shapes().data, replay=LAX)
+    (result,) = run(own)
+    apart = revised(own, {"workdir": "other", **dict.fromkeys(PLUS, True)})
+    exports = [pseudo_label("new", old, "real", apart).export, scs(old, stage, apart).export]
+    assert fit(exports, "plus.pth", apart, old=old).checkpoint.read_bytes() == model(result)
+
+
+def test_fit_says_when_there_is_nothing_to_blend(on_shapes, detectors, tmp_path, caplog):
+    write_scenes(tmp_path / "new", NEW, count=4, seed=7)
+    caplog.set_level("INFO")
+    for name, old in (("first", None), ("again", detectors / "stage.pth")):
+        models = {
+            fit(
+                "new", f"{name}{blend}.pth", on_shapes(blend=blend), old=old, keep_old_labels=True
+            ).checkpoint.read_bytes()
+            for blend in (False, True)
+        }
+        assert len(models) == 1
+    assert caplog.text.count("Nothing is blended") == 2
