@@ -125,7 +125,6 @@ def pseudo_label(
     split: options.Split = None,
     classes: options.Task = None,
     gamma: Annotated[float | None, setting("pseudo.gamma", "--gamma", "G")] = None,
-    graded: Annotated[bool | None, setting("pseudo.graded", "--graded/--ungraded", "")] = None,
     keep_old_labels: options.KeepOldLabels = False,
     assignments: options.Set = None,
     _: options.Processes = None,
@@ -133,8 +132,9 @@ def pseudo_label(
     as_json: options.Json = False,
 ) -> None:
     """Add the old detector's boxes to real images."""
-    flags = {"old_classes": old_classes, "pseudo.gamma": gamma, "pseudo.graded": graded, "workdir": workdir}
-    settings = settings_from(flags, assignments)
+    settings = settings_from(
+        {"old_classes": old_classes, "pseudo.gamma": gamma, "workdir": workdir}, assignments
+    )
     result = rgr_data.pseudo_label(
         dataset, old, out, settings, split=split, classes=classes, keep_old_labels=keep_old_labels
     )

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, TypeVar
 
 import humanize
@@ -53,9 +54,8 @@ def show(result: T, as_json: bool, render: Callable[[T], None]) -> None:
 
 
 def export(result: "ExportResult") -> None:
-    hinted = any(count.hints for count in result.boxes.values())
-    rows = ([name, c.ground_truth, c.pseudo, *[c.hints] * hinted] for name, c in result.boxes.items())
-    _table(["class", "ground truth", "pseudo", *["hints"] * hinted], rows)
+    rows = ([name, count.ground_truth, count.pseudo] for name, count in result.boxes.items())
+    _table(["class", "ground truth", "pseudo"], rows)
     _line(f"Exported {result.images} images to {result.export}")
 
 
@@ -246,14 +246,11 @@ def _gate(gate: "Gate") -> None:
 
 
 def _funnel(classes: "Sequence[ClassSummary]") -> None:
-    ranks = any(row.ranked for row in classes)
-    rows = (
-        [r.name, r.tried, r.passed, r.hard, *[r.ranked] * ranks, f"{r.kept}/{r.quota}", _why_short(r)]
-        for r in classes
-    )
-    _table(
-        ["class", "tried", "passed", "hard", *["ranked"] * ranks, "kept", "why short"], rows, text_last=True
-    )
+    counts = ["tried", "passed", "hard"]
+    if any(row.ranked for row in classes):
+        counts.append("ranked")
+    rows = ([r.name, *attrgetter(*counts)(r), f"{r.kept}/{r.quota}", _why_short(r)] for r in classes)
+    _table(["class", *counts, "kept", "why short"], rows, text_last=True)
 
 
 def _why_short(row: "ClassSummary") -> str:

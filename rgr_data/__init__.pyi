@@ -22,7 +22,6 @@ from .datasets.boxes import (
     covered,
     iou,
     is_ground_truth,
-    is_hint,
     is_ignored,
     join_boxes,
     make_boxes,
@@ -56,7 +55,7 @@ from .detector.labeller import Labeller
 from .detector.loading import as_pixels, prefetched, read_pixels
 from .detector.model import Detector, Losses
 from .detector.pace import seconds_per_image
-from .detector.samples import Detections, SampleLosses, Target
+from .detector.samples import SampleLosses, Target
 from .errors import DivergedError, InputError, PeerError, listing, require_version
 from .fetching import fetch_dataset, fetch_generator
 from .generation.folder import FolderSource
@@ -112,7 +111,6 @@ __all__ = [
     "DataSettings",
     "Dataset",
     "DatasetPath",
-    "Detections",
     "Detector",
     "DetectorFile",
     "DivergedError",
@@ -184,7 +182,6 @@ __all__ = [
     "iou",
     "is_among",
     "is_ground_truth",
-    "is_hint",
     "is_ignored",
     "is_main_process",
     "join_boxes",

@@ -8,7 +8,7 @@ import numpy as np
 
 from rgr_data.adoption.command import open_old
 from rgr_data.curation import read_curation
-from rgr_data.datasets.boxes import is_ground_truth, is_hint, join_boxes
+from rgr_data.datasets.boxes import is_ground_truth, join_boxes
 from rgr_data.datasets.classes import classes_in, classes_not_in, parse_classes, require_classes
 from rgr_data.datasets.dataset import Dataset
 from rgr_data.datasets.destination import require_replaceable
@@ -29,7 +29,6 @@ from rgr_data.workdir.step import Step
 class BoxCount:
     ground_truth: int
     pseudo: int
-    hints: int = 0
 
 
 @dataclass(frozen=True)
@@ -101,12 +100,11 @@ def add_pseudo_labels(data: Dataset, old: Labeller, settings: PseudoSettings) ->
     classes = old.file.classes + classes_not_in(data.classes, old.file.classes)
     data = data.with_boxes(data.boxes[is_ground_truth(data.boxes) | ~data.is_of(old.file.classes)])
     data, found = data.with_classes(classes), old.label(data)
-    floor = min(settings.score, settings.hint_floor) if settings.graded else settings.score
-    added = join_boxes(
-        [pseudo_labels(found.boxes_of(n), data.boxes_of(n), floor, settings.gamma) for n in range(len(data))]
-    )
-    added["difficult"] = added["score"] <= settings.score
-    return data.with_boxes(np.concatenate([data.boxes, added]))
+    added = [
+        pseudo_labels(found.boxes_of(image), data.boxes_of(image), settings.score, settings.gamma)
+        for image in range(len(data))
+    ]
+    return data.with_boxes(np.concatenate([data.boxes, join_boxes(added)]))
 
 
 def require_no_old_labels(data: Dataset, old: DetectorFile) -> None:
@@ -139,7 +137,6 @@ def _info(old: DetectorFile, settings: DataSettings) -> dict[str, object]:
 
 
 def _result(data: Dataset, out: Path) -> ExportResult:
-    labels, true, hints = data.boxes["label"], is_ground_truth(data.boxes), is_hint(data.boxes)
-    kinds = true, ~true & ~hints, hints
-    counts = (np.bincount(labels[rows], minlength=len(data.classes)).tolist() for rows in kinds)
+    labels, true = data.boxes["label"], is_ground_truth(data.boxes)
+    counts = (np.bincount(labels[rows], minlength=len(data.classes)).tolist() for rows in (true, ~true))
     return ExportResult(out, len(data), dict(zip(data.classes, map(BoxCount, *counts), strict=True)))

@@ -154,10 +154,6 @@ class PseudoSettings(Section):
     """Boxes above this score become labels."""
     gamma: Fraction = 0.5
     """A box whose IoU with a ground-truth box is above γ is dropped."""
-    graded: bool = False
-    """Keep weaker boxes too, as hints that teach only as much as they score. On in rgr+."""
-    hint_floor: Fraction = 0.1
-    """Hints score above this."""
 
 
 class DataSettings(Section):

@@ -35,13 +35,8 @@ from rgr_train.presets import COCO_SIZES, PRESETS
 Method = Literal["finetune", "pseudo", "igr", "rgr", "rgr+", "joint"]
 STAGED = ("rgr", "rgr+")
 REPLAYING = ("igr", *STAGED)
-# rgr+ is rgr with these switches on. Each has the settings that only it reads.
-PLUS = {
-    "training.mosaics": (),
-    "replay.ranked": ("replay.rank_floor",),
-    "pseudo.graded": ("pseudo.hint_floor",),
-    "blend": (),
-}
+# rgr+ is rgr with these switches on.
+PLUS = ("training.mosaics", "replay.ranked", "blend")
 
 
 def _split_commas(value: object) -> object:
@@ -165,7 +160,7 @@ class RunSettings(TrainSettings):
         """rgr+ turns on each of its switches that the settings do not turn off."""
         if method != "rgr+":
             return self
-        unset = PLUS.keys() - flattened(self.model_dump(exclude_unset=True)).keys()
+        unset = PLUS - flattened(self.model_dump(exclude_unset=True)).keys()
         return revised(self, dict.fromkeys(unset, True))
 
     @field_validator("sweep")

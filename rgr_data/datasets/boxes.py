@@ -8,7 +8,7 @@ Labels and detections share the layout `BOX`:
                corner of the first pixel, so width is right - left
     score      a detector's confidence; NaN for ground truth
     area       COCO's object area: the mask's where the dataset gave one, else the box's
-    difficult  VOC's flag; on a detector's box it marks a hint
+    difficult  VOC's flag
     crowd      COCO's `iscrowd`
 """
 
@@ -61,11 +61,6 @@ def is_ground_truth(boxes: Boxes) -> Mask:
 def is_ignored(boxes: Boxes) -> Mask:
     """Difficult objects and crowds are not trained on, and count neither for nor against."""
     return boxes["difficult"] | boxes["crowd"]
-
-
-def is_hint(boxes: Boxes) -> Mask:
-    """A detector's boxes that are too weak to be labels. They are among the ignored ones."""
-    return boxes["difficult"] & ~is_ground_truth(boxes)
 
 
 def area(xyxy: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """The second stage: classify and refine each proposal."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,14 +10,21 @@ from torchvision.ops import batched_nms, remove_small_boxes
 
 from rgr_data.detector.architecture import Architecture
 from rgr_data.detector.convolution import Convolution
-from rgr_data.detector.hints import graded_labels
 from rgr_data.detector.pyramid import Pyramid
 from rgr_data.detector.roi_align import roi_align
-from rgr_data.detector.samples import Detections, SampleLosses, Target, draw_samples
+from rgr_data.detector.samples import SampleLosses, Target, draw_samples
 from rgr_data.detector.stock import ROI_BINS
 
 # torchvision's own limit, which it does not expose.
 MIN_DETECTION_SIZE = 1e-2
+
+
+class Detections(NamedTuple):
+    """One image's boxes, best first. Labels count from 1."""
+
+    boxes: Tensor
+    labels: Tensor
+    scores: Tensor
 
 
 class BoxHead(nn.Module):
@@ -82,8 +89,7 @@ class BoxHead(nn.Module):
         candidates = [torch.cat([boxes, t.boxes]) for boxes, t in zip(proposals, targets, strict=True)]
         samples = draw_samples(candidates, targets, self.matcher, self.sampler)
         logits, deltas = self(pyramid, samples.corners, samples.image)
-        wanted = graded_labels(samples, targets, self.labels, self.matcher.high_threshold)
-        classification = functional.cross_entropy(logits, wanted, reduction="none")
+        classification = functional.cross_entropy(logits, samples.label, reduction="none")
         own = deltas[torch.arange(len(deltas), device=deltas.device), samples.label]
         return samples.losses(classification, own, self.coder)
 

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from rgr_data.datasets.dataset import Image
 from rgr_data.detector.architecture import Architecture
+from rgr_data.detector.box_head import Detections
 from rgr_data.detector.checkpoint import Checkpoint
 from rgr_data.detector.file import DetectorFile
 from rgr_data.detector.loading import prefetched, read_pixels
 from rgr_data.detector.model import Detector
-from rgr_data.detector.samples import Detections
 from rgr_data.errors import InputError
 from rgr_data.hardware import default_device
 from rgr_data.settings import Precision

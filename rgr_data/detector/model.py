@@ -15,11 +15,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rgr_data.detector.backbone import FoldedBackbone
-from rgr_data.detector.box_head import BoxHead
+from rgr_data.detector.box_head import BoxHead, Detections
 from rgr_data.detector.checkpoint import Checkpoint
 from rgr_data.detector.pyramid import Pyramid
 from rgr_data.detector.rpn import SparseRPN
-from rgr_data.detector.samples import Detections, SampleLosses, Target
+from rgr_data.detector.samples import SampleLosses, Target
 from rgr_data.hardware import compute_dtype, default_device, keep_freed_memory
 from rgr_data.settings import Precision
 
@@ -63,7 +63,10 @@ class Detector(nn.Module):
     def forward(self, images: list[Tensor], targets: list[Target]) -> Losses:
         batch, sizes = self._batch(images)
         targets = [
-            self._target(target, image.shape[:2], size)
+            Target(
+                self._send(_rescaled(target.boxes, image.shape[:2], size)),
+                self._rows[self._send(target.labels)],
+            )
             for image, target, size in zip(images, targets, sizes, strict=True)
         ]
         with self._autocast():
@@ -103,16 +106,6 @@ class Detector(nn.Module):
             resized = functional.interpolate(pixels, (height, width), mode="bilinear")[0].permute(1, 2, 0)
             torch.addcmul(shift, resized, gain, out=slot[:height, :width])
         return batch.permute(0, 3, 1, 2), sizes
-
-    def _target(self, target: Target, before: tuple[int, ...], after: tuple[int, ...]) -> Target:
-        """On the device, in the resized image's pixels and the head's rows."""
-
-        def placed(boxes: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-            return self._send(_rescaled(boxes, before, after)), self._rows[self._send(labels)]
-
-        if hints := target.hints:
-            hints = Detections(*placed(hints.boxes, hints.labels), self._send(hints.scores))
-        return Target(*placed(target.boxes, target.labels), hints)
 
     def _limits(self, sizes: list[tuple[int, int]]) -> Tensor:
         """Per image, the largest value of each corner."""

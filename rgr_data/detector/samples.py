@@ -15,21 +15,11 @@ BACKGROUND = -1
 IGNORED = -2
 
 
-class Detections(NamedTuple):
-    """One image's boxes, best first. Labels count from 1."""
-
-    boxes: Tensor
-    labels: Tensor
-    scores: Tensor
-
-
 class Target(NamedTuple):
     """One image's objects: corners (n, 4) and labels (n,), which count from 1."""
 
     boxes: Tensor
     labels: Tensor
-    hints: Detections | None = None
-    """Where an earlier detector suspects further objects."""
 
 
 class SampleLosses(NamedTuple):

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from rgr_data.curation import Box, Curation
-from rgr_data.datasets.boxes import Boxes, is_ground_truth, is_hint, is_ignored, make_boxes
+from rgr_data.datasets.boxes import Boxes, is_ground_truth, is_ignored, make_boxes
 from rgr_data.datasets.classes import Names, classes_not_in
 from rgr_data.datasets.dataset import Dataset, Image, Origin
 from rgr_data.detector.labeller import Labeller
@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 GROUND_TRUTH = "ground_truth"
 PSEUDO = "pseudo"
-HINTS = "hints"
 PREDICTIONS = "predictions"
 REJECTED_BOXES = "rejected_boxes"
 DETECTORS = {"old": "old_detector", "stage": "stage_detector"}
@@ -52,10 +51,9 @@ def card_of(image: Image, verdict: str, **facts: str | float | None) -> Card:
 
 def dataset_cards(data: Dataset) -> list[Card]:
     cards = [card_of(image, (image.origin and image.origin.verdict) or "kept") for image in data.images]
-    true, hints = is_ground_truth(data.boxes), is_hint(data.boxes)
+    true = is_ground_truth(data.boxes)
     _add(cards, GROUND_TRUTH, data.boxes[true], data.classes)
-    _add(cards, PSEUDO, data.boxes[~true & ~hints], data.classes)
-    _add(cards, HINTS, data.boxes[hints], data.classes)
+    _add(cards, PSEUDO, data.boxes[~true], data.classes)
     return cards
 
 
@@ -91,7 +89,6 @@ def add_rejected_boxes(cards: Sequence[Card], curation: Curation) -> None:
 
 def _add(cards: Sequence[Card], field: str, boxes: Boxes, classes: Names) -> None:
     columns = [boxes[name].tolist() for name in ("image", "label", "xyxy", "score")]
-    crowds = is_ignored(boxes) & ~is_hint(boxes)
-    for image, label, xyxy, score, ignored in zip(*columns, crowds.tolist(), strict=True):
+    for image, label, xyxy, score, ignored in zip(*columns, is_ignored(boxes).tolist(), strict=True):
         shown = Label(classes[label], tuple(xyxy), None if math.isnan(score) else score, ignored)
         cards[image].labels.setdefault(field, []).append(shown)

@@ -9,16 +9,7 @@ from rgr_data.datasets.classes import Names
 from rgr_data.datasets.dataset import Image
 from rgr_data.errors import InputError
 from rgr_data.progress import track
-from rgr_data.viewing.cards import (
-    DETECTORS,
-    GROUND_TRUTH,
-    HINTS,
-    PREDICTIONS,
-    PSEUDO,
-    REJECTED_BOXES,
-    Card,
-    Label,
-)
+from rgr_data.viewing.cards import DETECTORS, GROUND_TRUTH, PREDICTIONS, PSEUDO, REJECTED_BOXES, Card, Label
 from rgr_data.workdir.files import to_json
 from rgr_data.workdir.keys import bytes_key, slug
 from rgr_data.workdir.layout import Workdir
@@ -27,7 +18,6 @@ MARK = "rgr_workdir"
 COLOURS = {
     GROUND_TRUTH: "#009e73",
     PSEUDO: "#0072b2",
-    HINTS: "#56b4e9",
     DETECTORS["old"]: "#7b61c9",
     DETECTORS["stage"]: "#d55e00",
     PREDICTIONS: "#cc79a7",

@@ -4,7 +4,7 @@ finetune   train on the task's real labels
 pseudo     ... with the old detector's boxes added
 igr        ... and replay of the old classes
 rgr        ... and replay of the new ones, both chosen by SCS with a stage detector
-rgr+       ... and the four switches of `PLUS`
+rgr+       ... and the switches of `PLUS`
 joint      train once on the labels of all tasks
 """
 
@@ -143,10 +143,10 @@ class Methods:
     def _pseudo(self, method: Method, task: int, old: Node | Path) -> Node:
         def make(export: Path, old: Path) -> Step:
             detector = open_detector(old, self.workdir)
-            return pseudo_label_step(self._read(export), detector, self.settings_of(method), self.workdir)
+            return pseudo_label_step(self._read(export), detector, self.settings, self.workdir)
 
-        # All methods start the second task from the same detector, and all but one label it alike.
-        title = f"Pseudo-label task {task + 1}" + (f" for {method}" if task > 1 or method == "rgr+" else "")
+        # All methods start the second task from the same detector.
+        title = f"Pseudo-label task {task + 1}" + (f" for {method}" if task > 1 else "")
         images = len(self._training_data(task))
         return self._node(
             title, make, (self._real(task), old), lambda: self._detection_cost(images), reads=("pseudo",)

@@ -74,7 +74,7 @@ class Outcome:
         self.node = Node(f"Save {method}", self._step, (*figures, methods.detector(method, methods.last)))
         self._needed = in_order([self.node])[:-1]
         self._settings = methods.settings_of(method)
-        self._read = _beyond(method, _decisive(settings_read(self._needed, self._settings), methods))
+        self._read = _decisive(settings_read(self._needed, self._settings), method, methods)
 
     def tries(self) -> list[dict[str, int]]:
         """For each replay that is yet to be selected, how many images of each class it tries at most."""
@@ -166,19 +166,15 @@ class Outcome:
         ]
 
 
-def _decisive(read: dict[str, Any], methods: Methods) -> dict[str, Any]:
-    """Without the settings that cannot change a result, so that they keep no seeds apart in a report."""
+def _decisive(read: dict[str, Any], method: Method, methods: Methods) -> dict[str, Any]:
+    """Without what cannot change a result or follows from `method`: it would keep seeds apart in a report."""
     tunes = methods.replayer and methods.replayer.tuning
     # The run's own LoRA follows from its other settings, the seed among them.
-    idle = ("generator.batch_size", "lora.save_seconds", "generator.lora" if tunes else "lora.")
-    return {key: value for key, value in read.items() if not key.startswith(idle)}
-
-
-def _beyond(method: Method, read: dict[str, Any]) -> dict[str, Any]:
-    """Without the switches that the method's name already tells, and what only those that are off read."""
-    told = {switch for switch in PLUS if read.get(switch) == (method == "rgr+")}
-    idle = {key for switch, keys in PLUS.items() if not read.get(switch) for key in keys}
-    return {key: value for key, value in read.items() if key not in told | idle}
+    idle = ["generator.batch_size", "lora.save_seconds", "generator.lora" if tunes else "lora."]
+    idle += [switch for switch in PLUS if read.get(switch) == (method == "rgr+")]
+    if not read.get("replay.ranked"):
+        idle.append("replay.rank_floor")
+    return {key: value for key, value in read.items() if not key.startswith(tuple(idle))}
 
 
 def _read_metrics(file: Path) -> Metrics:

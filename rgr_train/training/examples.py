@@ -8,17 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rgr_data import (
-    Architecture,
-    Boxes,
-    Dataset,
-    Detections,
-    Target,
-    as_pixels,
-    is_hint,
-    is_ignored,
-    read_pixels,
-)
+from rgr_data import Architecture, Boxes, Dataset, Target, as_pixels, is_ignored, read_pixels
 from rgr_train.training.batches import Pick
 from rgr_train.training.mosaics import Mosaics
 
@@ -69,9 +59,5 @@ def _target(boxes: Boxes) -> Target:
     corners = boxes["xyxy"].astype("float32")
     # A sliver can lose its width in fp32, and its regression target would be infinite.
     sound = (corners[:, 2:] > corners[:, :2]).all(axis=1)
-    columns = corners, boxes["label"].astype("int64") + 1, boxes["score"].astype("float32")
-    objects, hints = (
-        Detections(*(torch.from_numpy(column[sound & rows]) for column in columns))
-        for rows in (~is_ignored(boxes), is_hint(boxes))
-    )
-    return Target(objects.boxes, objects.labels, hints if len(hints.boxes) else None)
+    kept = sound & ~is_ignored(boxes)
+    return Target(torch.from_numpy(corners[kept]), torch.from_numpy(boxes["label"][kept] + 1).long())

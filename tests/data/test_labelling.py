@@ -1,6 +1,6 @@
 import pytest
 
-from rgr_data import InputError, iou, is_ground_truth, is_hint, pseudo_label, read_dataset
+from rgr_data import InputError, iou, is_ground_truth, pseudo_label, read_dataset
 from rgr_data.datasets.boxes import pairwise_iou
 from tests.samples import NEW, OLD
 
@@ -43,14 +43,3 @@ def test_ground_truth_of_old_classes_is_never_used_unnoticed(shapes, detectors, 
             pseudo_label(shapes / "train", detectors / "old.pth", "out", settings(), classes=classes)
     pseudo_label(shapes / "train", detectors / "old.pth", "out", settings(), keep_old_labels=True)
     assert read_dataset("out").classes_with_ground_truth == OLD + NEW
-
-
-def test_grading_adds_hints_and_changes_no_label(shapes, detectors, settings):
-    for graded in (False, True):
-        own = settings(pseudo={"graded": graded, "score": 0.95})
-        result = pseudo_label(shapes / "train", detectors / "old.pth", str(graded), own, classes=NEW)
-    plain, export = read_dataset("False"), read_dataset("True")
-    hints = export.boxes[is_hint(export.boxes)]
-    assert export.with_boxes(export.boxes[~is_hint(export.boxes)]).key == plain.key
-    assert len(hints) == sum(count.hints for count in result.boxes.values()) > 0
-    assert ((hints["score"] > 0.1) & (hints["score"] <= 0.95)).all()

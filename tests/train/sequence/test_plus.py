@@ -18,7 +18,7 @@ def model(result):
     return (result.folder / "model.pth").read_bytes()
 
 
-def test_it_is_rgr_with_four_settings_and_leaves_rgr_alone(three_tasks):
+def test_it_is_rgr_with_three_settings_and_leaves_rgr_alone(three_tasks):
     own, results = three_tasks
     (built,) = run(revised(own, {"methods": "rgr", "workdir": "other", **dict.fromkeys(PLUS, True)}))
     assert model(built) == model(results["rgr+"]) != model(results["rgr"])
@@ -30,11 +30,10 @@ def test_it_is_rgr_with_four_settings_and_leaves_rgr_alone(three_tasks):
 
 def test_each_piece_changes_the_detector(on_shapes, detectors, tmp_path):
     write_scenes(tmp_path / "new", NEW, count=16, seed=7)
-    # τ passes fewer images than the quota, and many boxes are too weak to be pseudo-labels.
-    given = {"replay": {"tau": 0.95, "old_quota": 30}, "pseudo.score": 1, "pseudo.hint_floor": 0}
-    own = on_shapes(old=detectors / "old.pth", data="new", methods="rgr", **given)
+    starved = {"tau": 0.95, "old_quota": 30}
+    own = on_shapes(old=detectors / "old.pth", data="new", methods="rgr", replay=starved)
     models = [model(run(revised(own, piece))[0]) for piece in [{}, *({key: True} for key in PLUS)]]
-    assert len(set(models)) == 5
+    assert len(set(models)) == 4
 
 
 def test_it_is_the_default_only_for_a_given_detector(on_shapes, detectors):

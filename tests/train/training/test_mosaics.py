@@ -78,10 +78,7 @@ def test_replay_alone_makes_mosaics_of_its_own_shape(tmp_path):
     assert (len(epoch.slots), epoch.load(Pick(0, False)).pixels.shape) == (1, (90, 120, 3))
 
 
-def test_a_hint_is_flipped_with_its_image_and_is_no_label(tmp_path):
-    boxes = make_boxes(
-        [(10, 20, 70, 60)] * 3, score=[np.nan, 0.5, np.nan], difficult=[0, 1, 1], label=[0, 1, 0]
-    )
+def test_a_label_is_flipped_with_its_image_and_a_difficult_box_is_none(tmp_path):
+    boxes = make_boxes([(10, 20, 70, 60)] * 2, difficult=[0, 1], label=[0, 1])
     target = load_example(replace(ellipses(tmp_path, [0]), boxes=boxes), Pick(0, True)).target
-    assert target.labels.tolist() == [1]
-    assert [column.tolist() for column in target.hints] == [[[50, 20, 110, 60]], [2], [0.5]]
+    assert (target.boxes.tolist(), target.labels.tolist()) == ([[50, 20, 110, 60]], [1])
