@@ -148,9 +148,11 @@ def runs(results: "list[MethodResult]") -> None:
 
 def _replay_and_drift(result: "MethodResult") -> None:
     for task in result.tasks:
-        if short := [row for row in task.replay if row.kept < row.quota]:
-            _line(f"Classes short of their quota in {result.method}'s replay for task {task.number}:")
+        if short := [row for row in task.replay if row.kept - row.ranked < row.quota]:
+            _line(f"Classes whose quota IGR did not fill in {result.method}'s replay for task {task.number}:")
             _funnel(short)
+    if any(row.ranked for task in result.tasks for row in task.replay):
+        _line("The detector was unsure of the ranked images. Check them in `rgr-data view`, under 'ranked'.")
     if result.drift:
         _line(f"What {result.method} keeps of the first detector's boxes:")
         _agreement(result.drift)

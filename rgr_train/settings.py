@@ -136,7 +136,7 @@ class RunSettings(TrainSettings):
     task_images: Literal["shared", "disjoint", "no-old"] = "shared"
     """Of the images with its classes, a task gets all, a part of its own, or those without old objects."""
     methods: Annotated[tuple[Method, ...], BeforeValidator(_split_commas), Field(min_length=1)] | None = None
-    """Any of finetune, pseudo, igr, rgr, rgr+ and joint. Unset: rgr+ if `old` is given, else rgr."""
+    """finetune, pseudo, igr, rgr, rgr+, joint. Unset: rgr+; but rgr without `old`, or after a plain scs."""
     old: FilePath | None = None
     """The detector to teach. Unset: one is trained on the first task."""
     stage: FilePath | None = None

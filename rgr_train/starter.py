@@ -15,8 +15,8 @@ TEMPLATE = """\
 {given}
 {classes}
 
-# Any of finetune, pseudo, igr, rgr and rgr+; with tasks, also joint.
-methods = {methods}
+# Any of finetune, pseudo, igr, rgr and rgr+; with tasks, also joint. Unset: rgr+ if there is an `old`.
+# methods = {methods}
 # paper needs a GPU; light is for a CPU.
 preset = {preset}
 

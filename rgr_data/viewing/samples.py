@@ -9,6 +9,7 @@ from rgr_data.datasets.classes import Names
 from rgr_data.datasets.dataset import Image
 from rgr_data.errors import InputError
 from rgr_data.progress import track
+from rgr_data.replay.verdicts import RANKED
 from rgr_data.viewing.cards import DETECTORS, GROUND_TRUTH, PREDICTIONS, PSEUDO, REJECTED_BOXES, Card, Label
 from rgr_data.workdir.files import to_json
 from rgr_data.workdir.keys import bytes_key, slug
@@ -103,6 +104,7 @@ def _save_views(dataset: fo.Dataset) -> None:
     dataset.save_view("kept", dataset.match(F("verdict").is_in(["kept", "hard"])))
     dataset.save_view("rejected", dataset.match(F("verdict") == "rejected"))
     dataset.save_view("hard", dataset.match(F("verdict") == "hard"))
+    dataset.save_view("ranked", dataset.match(F("reason") == RANKED))
     dataset.save_view("pseudo-labelled", dataset.exists(PSEUDO))
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from rgr_data import Names, has_coco_classes
 from rgr_train.metrics.confusion import CONFIDENT
@@ -192,16 +193,18 @@ def _confusion(comparison: Comparison) -> Table:
 
 
 def _funnel(comparison: Comparison) -> Table:
+    columns = attrgetter("tried", "passed", "hard", "ranked", "kept", "quota", "why_rejected")
     rows: list[list[Cell]] = [
-        [row.label, c.name, run.seed, stage.tasks, c.tried, c.passed, c.hard, c.kept, c.quota, c.why_rejected]
+        [row.label, c.name, run.seed, stage.tasks, *columns(c)]
         for row in comparison.rows
         for run in row.runs
         for stage in run.stages
         for c in stage.funnel
     ]
-    headers = ["method", "class", "seed", "task", "generated", "passed", "hard", "used", "quota", "rejected"]
-    note = "Images generated, or taken from a folder; passed by IGR; found hard by SCS; and trained on."
-    note += " Ranking can use more than passed."
+    counts = ["generated", "passed", "hard", "ranked", "used", "quota"]
+    headers = ["method", "class", "seed", "task", *counts, "rejected"]
+    note = "Images generated, or taken from a folder; passed by IGR; found hard by SCS;"
+    note += " kept by rank without passing; and trained on."
     return Table("replay", "Replay per class", note, headers, rows)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rgr_data import (
+    Cost,
     Dataset,
     DetectorFile,
     InputError,
@@ -77,7 +78,14 @@ def fit(
     new = classes_not_in(names, start.classes if start else ())
     tasks = (start.tasks if start else ()) + ((new,) if new else ())
     job = Job(data, tasks, start, settings, workdir)
-    trained = _trained(replace(job, stage=_stage(job)) if settings.blend else job)
+    if settings.blend:
+        job = replace(job, stage=_stage(job))
+    step = job.step()
+    if step.done:
+        log.info("The work folder has this training already.")
+    else:
+        _cost(job).announce()
+    trained = step.run() / MODEL_FILE
     copy_file(trained, out)
     if former and former != trained:
         log.info("The detector that was at %s is still at %s.", out, former)
@@ -85,27 +93,24 @@ def fit(
     return FitResult(out, tasks, len(data) - synthetic, synthetic)
 
 
-def _trained(job: Job) -> Path:
-    step = job.step()
-    if step.done:
-        log.info("The work folder has this training already.")
-    else:
-        architecture = job.start.architecture if job.start else job.settings.detector
-        training_cost(len(job.data), architecture, job.settings, job.workdir).announce()
-    return step.run() / MODEL_FILE
+def _cost(job: Job) -> Cost:
+    architecture = job.start.architecture if job.start else job.settings.detector
+    return training_cost(len(job.data), architecture, job.settings, job.workdir)
 
 
-def _stage(job: Job) -> DetectorFile | None:
+def _stage(final: Job) -> DetectorFile | None:
     """The old detector after training on the real labels of the new classes alone."""
-    real = job.data.with_boxes(job.data.boxes[is_ground_truth(job.data.boxes)]).subset(
-        ~job.data.is_synthetic()
-    )
-    new = classes_not_in(real.classes_with_boxes, job.start.classes) if job.start else ()
+    real = final.data.subset(~final.data.is_synthetic())
+    real = real.with_boxes(real.boxes[is_ground_truth(real.boxes) & ~is_ignored(real.boxes)])
+    new = classes_not_in(real.classes_with_boxes, final.start.classes) if final.start else ()
     if not new:
         log.info("Nothing is blended: that takes an old detector, and real labels of a class that it lacks.")
         return None
-    log.info("Training the stage detector to blend with, and then the final one.")
-    return open_detector(_trained(replace(job, data=real, tasks=(new,), title="fit stage")), job.workdir)
+    job = replace(final, data=real, tasks=(new,), title="fit stage")
+    if not (step := job.step()).done:
+        log.info("There are two trainings: the stage detector to blend with, then the final one.")
+        (_cost(job) + _cost(final)).announce()
+    return open_detector(step.run() / MODEL_FILE, job.workdir)
 
 
 def _only_task(data: Dataset, classes: Names) -> Dataset:

@@ -116,6 +116,27 @@ def test_a_short_class_is_reported_with_its_reasons(shapes, detectors):
     assert all(text in table for text in ("circle 15 0 0 0/3", "not above tau", "budget spent"))
 
 
+def test_a_run_shows_a_class_that_ranking_filled(shapes, detectors):
+    configure(data=shapes / "train", test_data=shapes / "test", tasks=[OLD, NEW])
+    given = f"--old {detectors}/old.pth --from-folder {shapes}/replay"
+    quotas = "--set replay.tau=1 --set replay.old_quota=3 --set replay.new_quota=0"
+    printed = " ".join(call(f"rgr-train run {given} {quotas}").stdout.split())
+    assert all(text in printed for text in ("hard ranked kept", "circle 15 0 0 3 3/3", "rgr-data view"))
+    (table,) = Path("rgr-work/reports").glob("*/*/replay.csv")
+    assert "rgr+,circle,0,2,15,0,0,3,3,3," in table.read_text("utf-8-sig")
+
+
+def test_each_switch_of_fit_changes_the_detector(shapes, detectors):
+    configure()
+    old = f"{detectors}/old.pth"
+    source = f"--detector {old} --from-folder {shapes}/replay"
+    call(f"rgr-data generate --classes circle {source} --tau 1 --ranked --per-class 3 --out replay")
+    fit = f"rgr-train fit {shapes}/test replay --classes square --old {old}"
+    for number, switch in enumerate(("", "--mosaics", "--blend")):
+        call(f"{fit} --out {number}.pth {switch}")
+    assert len({path.read_bytes() for path in Path().glob("*.pth")}) == 3
+
+
 def test_a_dry_run_lists_the_steps_and_takes_none(shapes):
     configure(data=shapes / "train", test_data=shapes / "test", protocol="2-2")
     assert "Train pseudo on task 2" in call("rgr-train run --dry-run --method pseudo --method joint").stdout

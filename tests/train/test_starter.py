@@ -47,6 +47,7 @@ def test_with_a_detector_there_are_no_tasks_and_no_config_is_overwritten(shapes,
     line = f"init {shapes}/train --old {detectors}/old.pth --test-data {shapes}/test --json".split()
     assert json.loads(CliRunner().invoke(train.app, line).stdout)["tasks"] == [list(OLD), list(NEW)]
     assert load_settings(RunSettings).tasks == ()
+    assert load_settings(RunSettings).methods is None
     assert "Measure pseudo's drift" in steps()
     write_text(Path("rgr.toml"), "# mine")
     again = CliRunner().invoke(train.app, line)

@@ -81,6 +81,13 @@ def test_every_kind_of_export_loads_in_the_coco_importer(fo, select, pseudo, sha
         assert theirs.count("boxes.detections.confidence") == (~is_ground_truth(ours.boxes)).sum()
 
 
+def test_ranked_images_have_a_view(load, settings, shapes, detectors):
+    own = settings(generator={"folder": shapes / "replay"}, replay={"tau": 1, "old_quota": 4, "ranked": True})
+    export = generate("circle", own, detector=detectors / "old.pth").export
+    ranked = in_view(load(export), "ranked")
+    assert (len(ranked), ranked) == (4, {image.digest for image in read_dataset(export).images})
+
+
 def test_a_replay_export_shows_all_that_was_tried_with_both_detectors(load, select, detectors, workdir):
     export = select()
     dataset, verdicts, data = load(export), tried(export), read_dataset(export)
