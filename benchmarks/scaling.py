@@ -59,7 +59,7 @@ def prepare(folder, images):
     changes |= {
         "replay.old_quota": images // 50,
         "replay.new_quota": images // 200,
-        "lora.steps": images // 50,
+        "lora.steps": max(1, images // 50),
     }
     values = rgr_data.flattened(base) | changes
     del values["test_data"]
