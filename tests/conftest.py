@@ -2,6 +2,8 @@ import os
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 
+import signal
+
 import pytest
 from hypothesis import settings as hypothesis_settings
 
@@ -92,3 +94,11 @@ def on_shapes(settings, shapes):
 def three_tasks(on_shapes, tmp_path_factory):
     own = on_shapes(protocol="2-1", methods=METHODS, replay=LAX, workdir=tmp_path_factory.mktemp("work"))
     return own, {result.method: result for result in rgr_train.run(own)}
+
+
+@pytest.fixture(autouse=True)
+def _ctrl_c_is_heard():
+    """A shell starts its background jobs with SIGINT ignored."""
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, former)

@@ -37,14 +37,6 @@ def command(*words):
     return CliRunner().invoke(train.app, list(map(str, words)), catch_exceptions=False)
 
 
-@pytest.fixture(autouse=True)
-def _ctrl_c_is_heard():
-    """A shell starts its background jobs with SIGINT ignored."""
-    former = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, former)
-
-
 @pytest.fixture(scope="module")
 def unbroken(shapes, settings, tmp_path_factory):
     root = tmp_path_factory.mktemp("unbroken")
